@@ -1,0 +1,1 @@
+"""The dialects that qopt reads and writes: types, ops, verifiers and traits."""

@@ -1,0 +1,158 @@
+"""The compute ops, a row each. Adding an ordinary op means adding its row, and nothing else."""
+
+import math
+
+import numpy as np
+
+from qopt.dialects.tfl.base import OpSpec
+from qopt.dialects.traits import (
+    DynamicRange,
+    FixedOutput,
+    Kernels,
+    Pointwise,
+    Quantizable,
+    SameScale,
+    Saturates,
+    StateOperands,
+    Weighted,
+)
+
+EVERYWHERE = Quantizable(), Kernels()
+MICRO_8_BIT = Quantizable(), Kernels(micro=(8,))
+ONLY_8_BIT = Quantizable(), Kernels((8,), (8,))
+ONLY_LITERT = Quantizable(), Kernels(micro=())
+MOVES = SameScale()
+WEIGHTS = DynamicRange((1,))
+
+LAYERS = [
+    OpSpec("conv_2d", "input filter bias?", *EVERYWHERE, Weighted(), WEIGHTS),
+    OpSpec("depthwise_conv_2d", "input filter bias?", *EVERYWHERE, Weighted(channel_axis=3), WEIGHTS),
+    OpSpec("fully_connected", "input filter bias?", *EVERYWHERE, Weighted(), WEIGHTS, results=None),
+    OpSpec("transpose_conv", "output_shape weights input bias?", *EVERYWHERE, Weighted(input=2, bias=3), WEIGHTS),
+    OpSpec("batch_matmul", "x y", *EVERYWHERE, Weighted(bias=None, channel_axis=None), WEIGHTS),
+    OpSpec("conv_3d", "input filter bias?", DynamicRange((1,), kernel=False)),
+    OpSpec("embedding_lookup", "lookup value", *ONLY_8_BIT, MOVES, WEIGHTS),
+    OpSpec("average_pool_2d", "input", *EVERYWHERE, MOVES),
+    OpSpec("max_pool_2d", "input", *EVERYWHERE, MOVES),
+    OpSpec("softmax", "input", *EVERYWHERE, FixedOutput(1 / 256, -128)),
+    OpSpec("log_softmax", "input", *ONLY_8_BIT, FixedOutput(1 / 16, 127)),
+    OpSpec("l2_normalization", "input", *ONLY_8_BIT, FixedOutput(1 / 128, 0)),
+]
+
+RECURRENT = [
+    OpSpec("lstm", "operands*", Quantizable(), StateOperands((18, 19)), effects=None),
+    OpSpec(
+        "unidirectional_sequence_lstm",
+        "operands*",
+        Quantizable(),
+        Kernels((8,), (8, 16)),
+        StateOperands((18, 19)),
+        effects=None,
+    ),
+    OpSpec(
+        "svdf", "input feature_weights time_weights bias? state", *ONLY_8_BIT, StateOperands((4,)), effects=None
+    ),
+]
+
+
+def _gelu(x: np.ndarray) -> np.ndarray:
+    return x * (1 + np.vectorize(math.erf)(x / math.sqrt(2))) / 2
+
+
+UNARY = [
+    OpSpec("logistic", "x", *EVERYWHERE, FixedOutput(1 / 256, -128), Saturates(-10.4, 10.4)),
+    OpSpec("tanh", "input", *EVERYWHERE, FixedOutput(1 / 128, 0), Saturates(-5.6, 5.6)),
+    OpSpec("relu", "x", *EVERYWHERE, Saturates(0, math.inf)),
+    OpSpec("relu6", "x", *EVERYWHERE, SameScale(in_converter=False), Saturates(0, 6)),
+    OpSpec("relu_n1_to_1", "x", Quantizable(), Kernels((8,), ()), Saturates(-1, 1), Pointwise(lambda x: x.clip(-1, 1))),
+    OpSpec("relu_0_to_1", "x", Quantizable(), Kernels((8,), ()), Saturates(0, 1), Pointwise(lambda x: x.clip(0, 1))),
+    OpSpec("leaky_relu", "input", *EVERYWHERE),
+    OpSpec("hard_swish", "input", *ONLY_8_BIT, Pointwise(lambda x: x * (x + 3).clip(0, 6) / 6)),
+    OpSpec("elu", "x", *ONLY_8_BIT, Pointwise(lambda x: np.where(x < 0, np.expm1(x), x))),
+    OpSpec("gelu", "input", *ONLY_LITERT, Pointwise(_gelu)),
+    OpSpec("abs", "x", *EVERYWHERE),
+    OpSpec("rsqrt", "x", *EVERYWHERE, Pointwise(lambda x: x**-0.5)),
+    OpSpec("exp", "x", *ONLY_LITERT, Pointwise(np.exp)),
+    OpSpec("log", "x", *ONLY_LITERT, Pointwise(np.log)),
+    OpSpec("sqrt", "x", *ONLY_LITERT, Pointwise(np.sqrt)),
+    OpSpec("square", "x", Pointwise(np.square)),
+    OpSpec("neg", "x", Pointwise(np.negative)),
+    OpSpec("sin", "x", Pointwise(np.sin)),
+    OpSpec("cos", "x", Pointwise(np.cos)),
+    OpSpec("floor", "x", Pointwise(np.floor)),
+    OpSpec("ceil", "x", Pointwise(np.ceil)),
+    OpSpec("round", "x", Pointwise(np.rint)),
+    OpSpec("sign", "x", Pointwise(np.sign)),
+]
+
+BINARY = [
+    OpSpec("add", "lhs rhs", *EVERYWHERE),
+    OpSpec("sub", "lhs rhs", *EVERYWHERE),
+    OpSpec("mul", "lhs rhs", *EVERYWHERE),
+    OpSpec("div", "lhs rhs", *MICRO_8_BIT),
+    OpSpec("prelu", "input alpha", *MICRO_8_BIT),
+    OpSpec("squared_difference", "lhs rhs", Quantizable(), Kernels(litert=(8,))),
+    OpSpec("maximum", "lhs rhs", *EVERYWHERE, MOVES),
+    OpSpec("minimum", "lhs rhs", *EVERYWHERE, MOVES),
+    OpSpec("pow", "lhs rhs"),
+    OpSpec("add_n", "inputs*"),
+    *(OpSpec(name, "lhs rhs", *MICRO_8_BIT) for name in ("equal", "not_equal", "less", "less_equal", "greater_equal")),
+    OpSpec("greater", "lhs rhs", *EVERYWHERE),
+]
+
+REDUCTIONS = [
+    OpSpec("mean", "input axis", *EVERYWHERE),
+    OpSpec("sum", "input axes", *EVERYWHERE),
+    OpSpec("reduce_prod", "input axes", *ONLY_LITERT),
+    OpSpec("reduce_max", "input axes", *MICRO_8_BIT, MOVES),
+    OpSpec("reduce_min", "input axes", *MICRO_8_BIT, MOVES),
+    OpSpec("arg_max", "input dim", *ONLY_8_BIT),
+    OpSpec("arg_min", "input dim", *ONLY_8_BIT),
+    OpSpec("topk_v2", "input k", *ONLY_LITERT, MOVES, results=2),
+]
+
+MOVEMENT = [
+    OpSpec("reshape", "input shape", *EVERYWHERE, MOVES),
+    OpSpec("squeeze", "input", *EVERYWHERE, MOVES),
+    OpSpec("expand_dims", "input dim", *EVERYWHERE, MOVES),
+    OpSpec("broadcast_to", "input shape", *EVERYWHERE, MOVES),
+    OpSpec("reverse_v2", "input axis", *EVERYWHERE, MOVES),
+    OpSpec("transpose", "input perm", *EVERYWHERE, MOVES),
+    OpSpec("slice", "input begin size", *EVERYWHERE, MOVES),
+    OpSpec("strided_slice", "input begin end strides", *EVERYWHERE, MOVES),
+    OpSpec("split", "split_dim value", *EVERYWHERE, MOVES, results=None),
+    OpSpec("split_v", "value size_splits split_dim", *EVERYWHERE, MOVES, results=None),
+    OpSpec("concatenation", "values*", *EVERYWHERE, MOVES),
+    OpSpec("pack", "values*", *EVERYWHERE, MOVES),
+    OpSpec("unpack", "input", *EVERYWHERE, MOVES, results=None),
+    OpSpec("pad", "input padding", *EVERYWHERE, MOVES),
+    OpSpec("padv2", "input padding constant_values", *EVERYWHERE, MOVES),
+    OpSpec("mirror_pad", "input pad", *MICRO_8_BIT, MOVES),
+    OpSpec("select", "condition x y", *ONLY_LITERT, MOVES),
+    OpSpec("select_v2", "condition x y", *EVERYWHERE, MOVES),
+    OpSpec("dynamic_update_slice", "operand update start_indices", *EVERYWHERE, MOVES),
+    OpSpec("gather", "params indices", *MICRO_8_BIT, MOVES, DynamicRange((0,))),
+    OpSpec("gather_nd", "params indices", *MICRO_8_BIT, MOVES),
+    OpSpec("fill", "dims input", *MICRO_8_BIT, MOVES),
+    OpSpec("tile", "input multiples", *ONLY_LITERT, MOVES),
+    OpSpec("resize_nearest_neighbor", "input size", *EVERYWHERE, MOVES),
+    OpSpec("resize_bilinear", "input size", *MICRO_8_BIT, MOVES),
+    OpSpec("space_to_batch_nd", "input block_shape paddings", *MICRO_8_BIT, MOVES),
+    OpSpec("batch_to_space_nd", "input block_shape indices", *MICRO_8_BIT, MOVES),
+    OpSpec("space_to_depth", "input", *ONLY_8_BIT, MOVES),
+    OpSpec("depth_to_space", "input", *ONLY_8_BIT, MOVES),
+    OpSpec("shape", "input", *EVERYWHERE),
+]
+
+OTHERS = [
+    OpSpec("cast", "input"),
+    OpSpec("logical_not", "lhs"),
+    OpSpec("logical_and", "lhs rhs"),
+    OpSpec("logical_or", "lhs rhs"),
+    OpSpec("broadcast_args", "s0 s1"),
+    OpSpec("custom", "inputs*", results=None, effects=None),
+    OpSpec("custom_tf", "inputs*", results=None, effects=None),
+    OpSpec("NumericVerify", "input ref", effects=None),
+]
+
+SPECS = {spec.name: spec for spec in (*LAYERS, *RECURRENT, *UNARY, *BINARY, *REDUCTIONS, *MOVEMENT, *OTHERS)}

@@ -1,0 +1,94 @@
+"""The ops that passes know by class: constants, conversions, variables and control flow."""
+
+import numpy as np
+from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, IntegerType, LocationAttr, NoneType, UnitAttr, f32
+from xdsl.ir import Attribute, OpResult, SSAValue
+from xdsl.traits import IsTerminator, MemoryReadEffect, MemoryWriteEffect, RecursiveMemoryEffect
+
+from qopt.dialects.quant import params_of, quantized_type
+from qopt.dialects.tensors import dense, to_array, with_element_type
+from qopt.dialects.tfl.base import OpSpec, TflOp
+from qopt.dialects.traits import Quantizable
+from qopt.numerics.params import QuantParams
+
+
+class ConstOp(TflOp):
+    spec = OpSpec("pseudo_const", "")
+
+    @staticmethod
+    def of(array: np.ndarray, location: LocationAttr | None = None) -> "ConstOp":
+        value = dense(array)
+        return ConstOp.build([], [value.type], location, value=value)
+
+
+class QConstOp(TflOp):
+    spec = OpSpec("pseudo_qconst", "")
+
+    @staticmethod
+    def of(stored: np.ndarray, params: QuantParams, location: LocationAttr | None = None) -> "QConstOp":
+        value = dense(stored, IntegerType(params.storage.bits))
+        qtype = quantized_type(value.type, params)
+        return QConstOp.build([], [qtype], location, qtype=qtype, value=value)
+
+
+class NoValueOp(TflOp):
+    spec = OpSpec("no_value", "")
+
+    @staticmethod
+    def of(location: LocationAttr | None = None) -> "NoValueOp":
+        return NoValueOp.build([], [NoneType()], location, value=UnitAttr())
+
+
+class QuantizeOp(TflOp):
+    spec = OpSpec("quantize", "input")
+
+    @staticmethod
+    def of(value: SSAValue, qtype: Attribute, location: LocationAttr | None = None) -> "QuantizeOp":
+        return QuantizeOp.build([value], [qtype], location, qtype=qtype)
+
+
+class DequantizeOp(TflOp):
+    spec = OpSpec("dequantize", "input")
+
+    @staticmethod
+    def of(value: SSAValue, location: LocationAttr | None = None) -> "DequantizeOp":
+        return DequantizeOp.build([value], [with_element_type(value.type, f32)], location)
+
+
+class VarHandleOp(TflOp):
+    spec = OpSpec("var_handle", "")
+
+
+class ReadVariableOp(TflOp):
+    spec = OpSpec("read_variable", "resource_id", Quantizable(), effects=MemoryReadEffect())
+
+
+class AssignVariableOp(TflOp):
+    spec = OpSpec("assign_variable", "resource_id value", Quantizable(), results=0, effects=MemoryWriteEffect())
+
+
+class CallOnceOp(TflOp):
+    spec = OpSpec("call_once", "", results=0, effects=None)
+
+
+class WhileOp(TflOp):
+    spec = OpSpec("while", "inputs*", results=None, effects=RecursiveMemoryEffect())
+
+
+class IfOp(TflOp):
+    spec = OpSpec("if", "cond", results=None, effects=RecursiveMemoryEffect())
+
+
+class YieldOp(TflOp):
+    spec = OpSpec("yield", "operands*", IsTerminator(), results=0)
+
+
+def constant_value(value: SSAValue) -> np.ndarray | None:
+    """The array that a constant op gives; for a quantized constant, the stored integers."""
+    if not isinstance(value, OpResult) or value.op.name not in ("tfl.pseudo_const", "tfl.pseudo_qconst", "arith.constant"):
+        return None
+    attr = value.op.properties["value"]
+    if not isinstance(attr, DenseIntOrFPElementsAttr):
+        return None
+    params = params_of(value.type)
+    return to_array(attr).view(params.storage.dtype) if params else to_array(attr)

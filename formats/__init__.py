@@ -1,0 +1,1 @@
+"""MLIR text and flatbuffers, to and from IR."""

@@ -1,0 +1,22 @@
+"""Make the top-level layers importable as `qopt.<layer>` in editable installs."""
+
+from contextlib import suppress
+from pathlib import Path
+
+from hatchling.builders.hooks.plugin.interface import BuildHookInterface
+
+
+class LinkLayers(BuildHookInterface):
+    def initialize(self, version: str, build_data: dict[str, object]) -> None:
+        if version != "editable":
+            return
+        package = Path(self.root, ".editable", "qopt")
+        package.mkdir(parents=True, exist_ok=True)
+        # Python follows __path__, so tracebacks and breakpoints use the real files.
+        (package / "__init__.py").write_text(f"__path__ = [{self.root!r}]\n", encoding="utf-8")
+        # Type checkers ignore __path__ and follow the links, which Windows may refuse to make.
+        for stale in filter(Path.is_symlink, package.iterdir()):
+            stale.unlink()
+        for layer in self.build_config.target_config["only-include"]:
+            with suppress(OSError):
+                (package / layer).symlink_to(Path("../..", layer), target_is_directory=True)

@@ -1,0 +1,1 @@
+"""One pass a module: IR in, IR out."""
