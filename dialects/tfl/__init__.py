@@ -2,8 +2,10 @@
 
 from functools import cache
 
-from qopt.dialects.tfl.base import TflOp
-from qopt.dialects.tfl.catalog import SPECS
+from qopt.dialects.tfl import catalog, float_ops
+from qopt.dialects.tfl.attributes import ATTRIBUTES
+from qopt.dialects.tfl.base import OpSpec, TflOp
+from qopt.dialects.tfl.builtins import builtin_names
 from qopt.dialects.tfl.core import (
     AssignVariableOp,
     CallOnceOp,
@@ -21,6 +23,7 @@ from qopt.dialects.tfl.core import (
 )
 
 __all__ = [
+    "ATTRIBUTES",
     "AssignVariableOp",
     "CallOnceOp",
     "ConstOp",
@@ -40,10 +43,12 @@ __all__ = [
 ]
 
 _CORE = {cls.name: cls for cls in TflOp.__subclasses__()}
+_SPECS = catalog.SPECS | float_ops.SPECS
 
 
 def op_names() -> list[str]:
-    return [*_CORE, *SPECS]
+    """Every op, with the `stablehlo` ones that are builtin operators."""
+    return list({**_CORE, **_SPECS, **builtin_names()})
 
 
 @cache
@@ -51,4 +56,8 @@ def op_class(name: str) -> type[TflOp]:
     """The class of the op called `name`, such as `tfl.add`. Raises KeyError if there is none."""
     if name in _CORE:
         return _CORE[name]
-    return type(name.removeprefix("tfl.").title().replace("_", "") + "Op", (TflOp,), {"spec": SPECS[name]})
+    if name not in _SPECS and name not in builtin_names():
+        raise KeyError(name)
+    # Of a builtin operator with no row, all that is known is what the schema says, so nothing is assumed.
+    spec = _SPECS.get(name) or OpSpec(name, "inputs*", results=None, effects=None)
+    return type(name.removeprefix("tfl.").title().replace("_", "").replace(".", "") + "Op", (TflOp,), {"spec": spec})

@@ -1,11 +1,22 @@
 """What all `tfl` ops share."""
 
 from collections.abc import Sequence
-from typing import ClassVar, Self
+from functools import cache
+from typing import Any, ClassVar, Self
 
 from xdsl.dialects.builtin import LocationAttr
 from xdsl.ir import Attribute, Operation, OpTraits, SSAValue
 from xdsl.traits import OpTrait, Pure
+
+from qopt.dialects.tfl.attributes import to_attribute, to_python
+from qopt.dialects.tfl.builtins import builtin_names
+from qopt.dialects.tfl.properties import Property, schema_properties
+
+_PURE = Pure()
+_SHORT_FORM = {
+    "add", "sub", "mul", "div", "floor_div", "pow", "squared_difference", "logical_and", "logical_or",
+    "less", "less_equal", "greater", "greater_equal", "not_equal",
+}  # fmt: skip
 
 
 class OpSpec:
@@ -13,24 +24,68 @@ class OpSpec:
 
     An operand name that ends in `?` may be `none`, and one that ends in `*` stands for any number.
     `results` is None where their number varies. An op is pure unless `effects` says otherwise.
+    `properties` names those that the schema does not, with a `?` if optional; `defaults` are filled in when missing.
     """
 
     def __init__(
-        self, name: str, operands: str, *traits: OpTrait, results: int | None = 1, effects: OpTrait | None = Pure()
+        self,
+        name: str,
+        operands: str,
+        *traits: OpTrait,
+        results: int | None = 1,
+        effects: OpTrait | None = _PURE,
+        regions: int = 0,
+        properties: str = "",
+        defaults: dict[str, Any] | None = None,
     ) -> None:
-        self.name = f"tfl.{name}"
+        self.name = name if "." in name else f"tfl.{name}"
         self.operands = operands.split()
         self.results = results
         self.traits = (*traits, effects) if effects else traits
+        self.regions = regions
+        self.properties = {name.rstrip("?"): Property(required=name[-1] != "?") for name in properties.split()}
+        self.defaults = defaults or {}
 
 
 class TflOp(Operation):
     spec: ClassVar[OpSpec]
+    short_form: ClassVar[bool]
+    """Whether the op prints as `tfl.add %a, %b {...} : type`."""
 
     def __init_subclass__(cls) -> None:
         if "spec" in vars(cls):
             cls.name = cls.spec.name
             cls.traits = OpTraits(lambda: cls.spec.traits)
+            cls.short_form = cls.name.removeprefix("tfl.") in _SHORT_FORM
+
+    @classmethod
+    def builtin_name(cls) -> str | None:
+        """The operator that the op is in a flatbuffer, such as CONV_2D. Constants are none."""
+        return builtin_names().get(cls.name)
+
+    @classmethod
+    @cache
+    def property_specs(cls) -> dict[str, Property]:
+        return schema_properties(cls.name) | cls.spec.properties
+
+    @classmethod
+    @cache
+    def inherent_names(cls) -> frozenset[str]:
+        """The attributes that are properties of the op, in whichever dictionary a text gives them."""
+        return frozenset(cls.property_specs())
+
+    @classmethod
+    @cache
+    def default_properties(cls) -> dict[str, Attribute]:
+        """The properties that the op has even if a text leaves them out. The result is shared: copy it to change it."""
+        return {name: to_attribute(value) for name, value in cls.spec.defaults.items()}
+
+    @classmethod
+    @cache
+    def _required_defaults(cls) -> dict[str, Attribute]:
+        specs = cls.property_specs().items()
+        in_schema = {name: spec.attribute(spec.default) for name, spec in specs if spec.required and spec.field}
+        return in_schema | cls.default_properties()
 
     @classmethod
     def build(
@@ -38,6 +93,18 @@ class TflOp(Operation):
         operands: Sequence[SSAValue],
         result_types: Sequence[Attribute],
         location: LocationAttr | None = None,
-        **properties: Attribute,
+        **properties: Any,
     ) -> Self:
-        return cls.create(operands=operands, result_types=result_types, properties=properties, location=location)
+        """An op whose properties are attributes or plain values. Required ones that are left out get their defaults."""
+        specs = cls.property_specs()
+        given = {name: specs[name].attribute(value) for name, value in properties.items()}
+        return cls.create(
+            operands=operands, result_types=result_types, properties=cls._required_defaults() | given, location=location
+        )
+
+    def option(self, name: str) -> Any:
+        """A property as a Python value: its default if it is left out, and None if the op has no such property."""
+        if name in self.properties:
+            return to_python(self.properties[name])
+        spec = self.property_specs().get(name)
+        return spec.default if spec else None

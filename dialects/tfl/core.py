@@ -13,7 +13,7 @@ from qopt.numerics.params import QuantParams
 
 
 class ConstOp(TflOp):
-    spec = OpSpec("pseudo_const", "")
+    spec = OpSpec("pseudo_const", "", properties="value")
 
     @staticmethod
     def of(array: np.ndarray, location: LocationAttr | None = None) -> "ConstOp":
@@ -22,7 +22,7 @@ class ConstOp(TflOp):
 
 
 class QConstOp(TflOp):
-    spec = OpSpec("pseudo_qconst", "")
+    spec = OpSpec("pseudo_qconst", "", properties="qtype value")
 
     @staticmethod
     def of(stored: np.ndarray, params: QuantParams, location: LocationAttr | None = None) -> "QConstOp":
@@ -32,7 +32,7 @@ class QConstOp(TflOp):
 
 
 class NoValueOp(TflOp):
-    spec = OpSpec("no_value", "")
+    spec = OpSpec("no_value", "", properties="value")
 
     @staticmethod
     def of(location: LocationAttr | None = None) -> "NoValueOp":
@@ -40,7 +40,7 @@ class NoValueOp(TflOp):
 
 
 class QuantizeOp(TflOp):
-    spec = OpSpec("quantize", "input")
+    spec = OpSpec("quantize", "input", properties="qtype")
 
     @staticmethod
     def of(value: SSAValue, qtype: Attribute, location: LocationAttr | None = None) -> "QuantizeOp":
@@ -56,7 +56,7 @@ class DequantizeOp(TflOp):
 
 
 class VarHandleOp(TflOp):
-    spec = OpSpec("var_handle", "")
+    spec = OpSpec("var_handle", "", defaults={"container": "", "shared_name": ""})
 
 
 class ReadVariableOp(TflOp):
@@ -68,15 +68,17 @@ class AssignVariableOp(TflOp):
 
 
 class CallOnceOp(TflOp):
-    spec = OpSpec("call_once", "", results=0, effects=None)
+    spec = OpSpec("call_once", "", results=0, effects=None, properties="session_init_function")
 
 
 class WhileOp(TflOp):
-    spec = OpSpec("while", "inputs*", results=None, effects=RecursiveMemoryEffect())
+    spec = OpSpec(
+        "while", "inputs*", results=None, effects=RecursiveMemoryEffect(), regions=2, properties="is_stateless?"
+    )
 
 
 class IfOp(TflOp):
-    spec = OpSpec("if", "cond", results=None, effects=RecursiveMemoryEffect())
+    spec = OpSpec("if", "cond", results=None, effects=RecursiveMemoryEffect(), regions=2)
 
 
 class YieldOp(TflOp):
@@ -85,7 +87,11 @@ class YieldOp(TflOp):
 
 def constant_value(value: SSAValue) -> np.ndarray | None:
     """The array that a constant op gives; for a quantized constant, the stored integers."""
-    if not isinstance(value, OpResult) or value.op.name not in ("tfl.pseudo_const", "tfl.pseudo_qconst", "arith.constant"):
+    if not isinstance(value, OpResult) or value.op.name not in (
+        "tfl.pseudo_const",
+        "tfl.pseudo_qconst",
+        "arith.constant",
+    ):
         return None
     attr = value.op.properties["value"]
     if not isinstance(attr, DenseIntOrFPElementsAttr):

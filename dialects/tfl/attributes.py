@@ -1,0 +1,99 @@
+"""The attributes of the `tfl` dialect, and conversions between attributes and plain Python values."""
+
+from collections.abc import Mapping
+from functools import cache
+from typing import Any, ClassVar
+
+from xdsl.dialects import builtin
+from xdsl.dialects.builtin import ArrayAttr, BytesAttr, DictionaryAttr, FloatAttr, IntegerAttr, StringAttr
+from xdsl.ir import Attribute, Data, SpacedOpaqueSyntaxAttribute
+from xdsl.parser import AttrParser
+from xdsl.printer import Printer
+
+from qopt.dialects.tfl import schema
+
+
+class ConstBytesAttr(Data[bytes], SpacedOpaqueSyntaxAttribute):
+    """`#tfl<const_bytes : "0x00FF">`"""
+
+    name = "tfl.const_bytes"
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> bytes:
+        parser.parse_punctuation(":")
+        start = parser.pos
+        try:
+            return bytes.fromhex(parser.parse_str_literal().removeprefix("0x"))
+        except ValueError:
+            parser.raise_error('expected pairs of hex digits, as in "0x00FF"', start)
+
+    def print_parameter(self, printer: Printer) -> None:
+        printer.print_string(f': "0x{self.data.hex().upper()}"')
+
+
+class EnumAttr(Data[str], SpacedOpaqueSyntaxAttribute):
+    """A member of one of the schema's enums, as in `#tfl<mirror_pad_attr REFLECT>`."""
+
+    enum: ClassVar[str]
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> str:
+        start, member = parser.pos, parser.parse_identifier()
+        if member not in schema.enum_values(cls.enum):
+            parser.raise_error(f"expected one of {', '.join(schema.enum_values(cls.enum))}", start)
+        return member
+
+    def print_parameter(self, printer: Printer) -> None:
+        printer.print_string(self.data)
+
+
+class MirrorPadAttr(EnumAttr):
+    name = "tfl.mirror_pad_attr"
+    enum = "MirrorPadMode"
+
+
+class KernelTypeAttr(EnumAttr):
+    name = "tfl.lstm_kernel_type_attr"
+    enum = "LSTMKernelType"
+
+
+ATTRIBUTES: list[type[Attribute]] = [ConstBytesAttr, MirrorPadAttr, KernelTypeAttr]
+
+
+@cache
+def _integer(value: int, bits: int) -> Attribute:
+    return IntegerAttr(value, bits)
+
+
+def to_attribute(value: Any, bits: int = 32) -> Attribute:
+    """A Python value as an attribute. Integers get `bits` bits, and floats 32."""
+    if isinstance(value, Attribute):
+        return value
+    if isinstance(value, int):
+        return _integer(int(value), 1 if isinstance(value, bool) else bits)
+    if isinstance(value, str):
+        return StringAttr(value)
+    if isinstance(value, float):
+        return FloatAttr(value, builtin.f32)
+    if isinstance(value, bytes | memoryview):
+        return BytesAttr(bytes(value))
+    if isinstance(value, Mapping):
+        return DictionaryAttr({key: to_attribute(item, bits) for key, item in value.items()})
+    return ArrayAttr([to_attribute(item, bits) for item in value])
+
+
+def to_python(attr: Attribute | None) -> Any:
+    """The inverse of `to_attribute`. A symbol gives its name; a type or a dense constant is left as it is."""
+    if type(attr) is IntegerAttr:
+        return bool(attr.value.data) if attr.type == builtin.i1 else attr.value.data
+    if type(attr) is FloatAttr:
+        return attr.value.data
+    if isinstance(attr, StringAttr | BytesAttr | ConstBytesAttr | EnumAttr):
+        return attr.data
+    if type(attr) is ArrayAttr:
+        return tuple(map(to_python, attr.data))
+    if type(attr) is DictionaryAttr:
+        return {key: to_python(item) for key, item in attr.data.items()}
+    if type(attr) is builtin.DenseArrayBase:
+        return tuple(attr.get_values())
+    return attr.string_value() if isinstance(attr, builtin.SymbolRefAttr) else attr

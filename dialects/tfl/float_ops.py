@@ -1,0 +1,54 @@
+"""The ops that have no quantization traits, and so stay as they are. To give one traits, move it to the catalogue."""
+
+from xdsl.traits import MemoryReadEffect, MemoryWriteEffect
+
+from qopt.dialects.tfl.base import OpSpec
+from qopt.dialects.traits import StateOperands
+
+_BY_OPERANDS = {
+    "input": "bitcast bucketize cast complex_abs densify fake_quant imag local_response_normalization logical_not "
+    "matrix_diag rank real where zeros_like",
+    "lhs rhs": "atan2 bitwise_xor floor_div floor_mod logical_and logical_or right_shift",
+    "input axes": "cumsum reduce_all reduce_any",
+    "input segment_ids num_segments": "unsorted_segment_max unsorted_segment_min unsorted_segment_prod "
+    "unsorted_segment_sum",
+}
+
+_ROWS = [
+    *(OpSpec(name, operands) for operands, names in _BY_OPERANDS.items() for name in names.split()),
+    OpSpec("broadcast_args", "s0 s1"),
+    OpSpec("conv_3d_transpose", "output_shape filter input bias?"),
+    OpSpec("dilate", "input dilations padding_value"),
+    OpSpec("matrix_set_diag", "input diagonal"),
+    OpSpec("non_max_suppression_v4", "boxes scores max_output_size iou_threshold score_threshold", results=2),
+    OpSpec("non_max_suppression_v5", "boxes scores max_output_size iou_threshold score_threshold sigma", results=3),
+    OpSpec("one_hot", "indices depth on_value off_value"),
+    OpSpec("range", "start limit delta"),
+    OpSpec("reverse_sequence", "input seq_lengths"),
+    OpSpec("rfft2d", "input fft_length"),
+    OpSpec("scatter_nd", "indices updates shape"),
+    OpSpec("segment_sum", "input segment_ids"),
+    OpSpec("sparse_to_dense", "sparse_indices output_shape sparse_values default_value"),
+    OpSpec("unique", "input", results=2),
+    OpSpec("multinomial", "logits num_samples", effects=None),
+    OpSpec("random_standard_normal", "shape", effects=None),
+    OpSpec("random_uniform", "shape", effects=None),
+    OpSpec("hashtable", "", effects=None),
+    OpSpec("hashtable_find", "table keys default_value", effects=MemoryReadEffect()),
+    OpSpec("hashtable_import", "table keys values", results=0, effects=MemoryWriteEffect()),
+    OpSpec("hashtable_size", "table", effects=MemoryReadEffect()),
+    OpSpec(
+        "basic_lstm", "input activation weights biases state", results=4, defaults={"fused_activation_function": "TANH"}
+    ),
+    OpSpec("rnn", "input weights recurrent bias state", StateOperands((4,)), effects=None),
+    OpSpec("unidirectional_sequence_rnn", "input weights recurrent bias state", StateOperands((4,)), effects=None),
+    OpSpec("bidirectional_sequence_rnn", "operands*", StateOperands((4, 8)), results=None, effects=None),
+    OpSpec("bidirectional_sequence_lstm", "operands*", StateOperands((35, 36, 37, 38)), results=None, effects=None),
+    OpSpec("pseudo_sparse_const", "", properties="compressed_data s_param value"),
+    OpSpec("pseudo_sparse_qconst", "", properties="compressed_data qtype s_param value"),
+    OpSpec("custom", "inputs*", results=None, effects=None, properties="custom_code custom_option"),
+    OpSpec("custom_tf", "inputs*", results=None, effects=None, regions=1),
+    OpSpec("NumericVerify", "input ref", effects=None, properties="log_if_failed? tolerance?"),
+]
+
+SPECS = {spec.name: spec for spec in _ROWS}
