@@ -35,7 +35,7 @@ def quantize(
     if rounding not in ROUNDINGS:
         raise ValueError(f"rounding is {rounding!r}; use one of {', '.join(ROUNDINGS)}")
     round_ = ROUNDINGS[rounding]
-    storage = _storage_limits(dtype)
+    storage = _storage_limits(np.dtype(dtype))
     low, high = limits or storage
     if not storage[0] <= low <= high <= storage[1]:
         raise ValueError(f"limits are {limits}; they must be in order and within {storage}")
@@ -55,7 +55,7 @@ def quantize(
         np.copyto(steps, 0.0, where=np.isnan(steps))
         if zero_point_first:
             steps, offset = np.add(steps, offset, out=steps), 0.0
-        steps = round_(np, steps.clip(low - offset, high - offset, out=steps))
+        steps = round_(steps.clip(low - offset, high - offset, out=steps))
         if shifted or split:
             steps += offset
         out[...] = steps
@@ -111,10 +111,10 @@ def _is_single(array: np.ndarray) -> bool:
 
 
 @cache
-def _storage_limits(dtype: DTypeLike) -> tuple[int, int]:
-    if np.dtype(dtype).kind not in "iu":
-        raise ValueError(f"dtype is {np.dtype(dtype)}; use an integer type, such as uint8, int8, int16 or int32")
-    info = np.iinfo(np.dtype(dtype))
+def _storage_limits(dtype: np.dtype) -> tuple[int, int]:
+    if dtype.kind not in "iu":
+        raise ValueError(f"dtype is {dtype}; use an integer type, such as uint8, int8, int16 or int32")
+    info = np.iinfo(dtype)
     return info.min, info.max
 
 
