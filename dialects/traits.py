@@ -3,11 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
-from typing import Literal, TypeVar, cast
+from typing import Literal, NamedTuple, TypeVar, cast
 
 import numpy as np
 from xdsl.ir import Operation
 from xdsl.traits import OpTrait
+
+from qopt.numerics.params import Storage
 
 Trait = TypeVar("Trait", bound=OpTrait)
 Target = Literal["litert", "micro"]
@@ -25,7 +27,7 @@ def _class_trait(op_class: type[Operation], kind: type[OpTrait]) -> OpTrait | No
 
 @dataclass(frozen=True)
 class Quantizable(OpTrait):
-    """LiteRT's converter lets the op take and give quantized tensors."""
+    """LiteRT's converter lets the op take and give quantized tensors. Whether a kernel exists is for `Kernels`."""
 
 
 @dataclass(frozen=True)
@@ -44,18 +46,31 @@ class SameScale(OpTrait):
     """The kernel does not rescale: all real-valued operands and results share one scale and zero point.
 
     `in_converter` is false where the kernels need this but LiteRT's converter does not enforce it.
+    `except_uint8` marks a kernel that does rescale that one type.
     """
 
     in_converter: bool = True
+    except_uint8: bool = False
+
+
+@dataclass(frozen=True)
+class Rearranges(OpTrait):
+    """The result is the first operand in another shape, or with its axes ordered by the operand `permutation`."""
+
+    permutation: int | None = None
 
 
 @dataclass(frozen=True)
 class FixedOutput(OpTrait):
-    """The kernel dictates the result's parameters: these at int8, and `scale16` with zero point 0 at int16."""
+    """The kernel dictates the result's parameters: these at int8, and `scale16` with zero point 0 at int16.
+
+    `converter16` is the scale and zero point that LiteRT's converter gives at int16, where it departs from that.
+    """
 
     scale: float
     zero_point: int
     scale16: float = 2**-15
+    converter16: tuple[float, int] | None = None
 
 
 @dataclass(frozen=True)
@@ -63,12 +78,21 @@ class Weighted(OpTrait):
     """The op sums products of two operands, and may add a bias whose scale is the product of theirs.
 
     `channel_axis` is the weights' axis of output channels, or None if they take one scale only.
+    `in_converter` is false where LiteRT's converter quantizes the weights like any other constant.
     """
 
     input: int = 0
     weights: int = 1
     bias: int | None = 2
     channel_axis: int | None = 0
+    in_converter: bool = True
+
+
+@dataclass(frozen=True)
+class Coefficients(OpTrait):
+    """LiteRT's converter gives this constant operand the narrow range of weights, though nothing is summed."""
+
+    operand: int
 
 
 @dataclass(frozen=True)
@@ -88,10 +112,17 @@ class Saturates(OpTrait):
 
 @dataclass(frozen=True)
 class DynamicRange(OpTrait):
-    """These constant operands may be stored quantized; if `kernel`, the op takes them so beside float inputs."""
+    """These constant operands may be stored quantized; if `kernel`, the op takes them so beside float inputs.
+
+    `always` marks an op that is handed its quantized weights in any kind of quantization, even of weights only.
+    `all_or_none` marks a kernel that needs all of these operands to have one type.
+    """
 
     operands: tuple[int, ...]
     kernel: bool = True
+    channel_axis: int | None = None
+    always: bool = False
+    all_or_none: bool = False
 
 
 @dataclass(frozen=True)
@@ -99,3 +130,28 @@ class StateOperands(OpTrait):
     """The kernel updates these operands in place, and they keep their values from one run to the next."""
 
     operands: tuple[int, ...]
+
+
+class Bias(NamedTuple):
+    """An operand whose scale is `gain` times the scales of `factors`: operands by index, intermediates by name."""
+
+    operand: int
+    factors: tuple[int | str, ...]
+    gain: float = 1.0
+
+
+@dataclass(frozen=True)
+class Recurrent(OpTrait):
+    """The roles of a fused recurrent op's operands. All weights are symmetric and have one scale.
+
+    Of the `biases` listed for one operand, the first applies whose factors the op has. `output_state` has the result's
+    parameters. `cell_state` is int16 with a power of two for a scale, and `wide_state` is symmetric int16.
+    `intermediates` pairs each property that holds an inner tensor's type with its storage.
+    """
+
+    weights: tuple[tuple[int, Storage], ...]
+    biases: tuple[Bias, ...]
+    output_state: int | None = None
+    cell_state: int | None = None
+    wide_state: int | None = None
+    intermediates: tuple[tuple[str, Storage], ...] = ()

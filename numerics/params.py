@@ -1,5 +1,6 @@
 """The parameters of an affine quantization."""
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +17,7 @@ class Storage(NamedTuple):
     max: int
 
     @staticmethod
+    @cache
     def of(bits: int, signed: bool = True, narrow: bool = False) -> "Storage":
         """The whole range of the type, less its lowest value if `narrow`."""
         low = -(1 << bits - 1) if signed else 0
@@ -24,7 +26,7 @@ class Storage(NamedTuple):
     @property
     def dtype(self) -> np.dtype:
         """The smallest NumPy type that holds a value."""
-        size = next(size for size in (1, 2, 4, 8) if self.bits <= 8 * size)
+        size = 1 << max(0, (self.bits - 1).bit_length() - 3)
         return np.dtype(f"{'i' if self.signed else 'u'}{size}")
 
 
@@ -50,12 +52,25 @@ class QuantParams(NamedTuple):
         """The least and greatest real value of a per-tensor quantization."""
         return self.scale * (self.storage.min - self.zero_point), self.scale * (self.storage.max - self.zero_point)
 
-    def quantize(self, values: np.ndarray, rounding: str = "nearest_away") -> np.ndarray:
-        storage = self.storage
-        limits = storage.min, storage.max
+    def fits(self, shape: tuple[int, ...] | None) -> bool:
+        """Whether a tensor of this shape can have these parameters. None is any shape, and -1 any length."""
+        if self.axis is None or shape is None:
+            return True
+        return self.axis < len(shape) and shape[self.axis] in (-1, len(self.scales))
+
+    def quantize(
+        self, values: np.ndarray, rounding: str = "nearest_away", zero_point_first: bool = False
+    ) -> np.ndarray:
         return affine.quantize(
-            values, self.scales, self.zero_points, dtype=storage.dtype, axis=self.axis, rounding=rounding, limits=limits
+            values,
+            self.scales,
+            self.zero_points,
+            dtype=self.storage.dtype,
+            axis=self.axis,
+            rounding=rounding,
+            limits=(self.storage.min, self.storage.max),
+            zero_point_first=zero_point_first,
         )
 
     def dequantize(self, stored: np.ndarray) -> np.ndarray:
-        return affine.dequantize(stored, self.scales, self.zero_points, axis=self.axis).astype(np.float32)
+        return affine.dequantize(stored, self.scales, self.zero_points, axis=self.axis, dtype=np.float32)

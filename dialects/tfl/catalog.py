@@ -6,51 +6,88 @@ import numpy as np
 
 from qopt.dialects.tfl.base import OpSpec
 from qopt.dialects.traits import (
+    Bias,
+    Coefficients,
     DynamicRange,
     FixedOutput,
     Kernels,
     Pointwise,
     Quantizable,
+    Rearranges,
+    Recurrent,
     SameScale,
     Saturates,
     StateOperands,
     Weighted,
 )
+from qopt.numerics.params import Storage
 
 EVERYWHERE = Quantizable(), Kernels()
 MICRO_8_BIT = Quantizable(), Kernels(micro=(8,))
 ONLY_8_BIT = Quantizable(), Kernels((8,), (8,))
 ONLY_LITERT = Quantizable(), Kernels(micro=())
 MOVES = SameScale()
-WEIGHTS = DynamicRange((1,))
+MOVES_UNCHECKED = SameScale(in_converter=False)
+ROWS = DynamicRange((1,), channel_axis=0)
+ROWS_ALWAYS = DynamicRange((1,), channel_axis=0, always=True)
 
 LAYERS = [
-    OpSpec("conv_2d", "input filter bias?", *EVERYWHERE, Weighted(), WEIGHTS),
-    OpSpec("depthwise_conv_2d", "input filter bias?", *EVERYWHERE, Weighted(channel_axis=3), WEIGHTS),
-    OpSpec("fully_connected", "input filter bias?", *EVERYWHERE, Weighted(), WEIGHTS, results=None),
-    OpSpec("transpose_conv", "output_shape weights input bias?", *EVERYWHERE, Weighted(input=2, bias=3), WEIGHTS),
-    OpSpec("batch_matmul", "x y", *EVERYWHERE, Weighted(bias=None, channel_axis=None), WEIGHTS),
-    OpSpec("conv_3d", "input filter bias?", DynamicRange((1,), kernel=False)),
-    OpSpec("embedding_lookup", "lookup value", *ONLY_8_BIT, MOVES, WEIGHTS),
+    OpSpec("conv_2d", "input filter bias?", *EVERYWHERE, Weighted(), ROWS),
+    OpSpec(
+        "depthwise_conv_2d",
+        "input filter bias?",
+        *EVERYWHERE,
+        Weighted(channel_axis=3),
+        DynamicRange((1,), channel_axis=3),
+    ),
+    OpSpec("fully_connected", "input filter bias?", *EVERYWHERE, Weighted(), ROWS, results=None),
+    OpSpec("transpose_conv", "output_shape weights input bias?", *EVERYWHERE, Weighted(input=2, bias=3), ROWS_ALWAYS),
+    OpSpec(
+        "batch_matmul",
+        "x y",
+        *EVERYWHERE,
+        Weighted(bias=None, channel_axis=None, in_converter=False),
+        DynamicRange((1,)),
+    ),
+    OpSpec("conv_3d", "input filter bias?", Weighted(channel_axis=None)),
+    OpSpec("embedding_lookup", "lookup value", *ONLY_8_BIT, MOVES_UNCHECKED, ROWS_ALWAYS),
     OpSpec("average_pool_2d", "input", *EVERYWHERE, MOVES),
     OpSpec("max_pool_2d", "input", *EVERYWHERE, MOVES),
     OpSpec("softmax", "input", *EVERYWHERE, FixedOutput(1 / 256, -128)),
-    OpSpec("log_softmax", "input", *ONLY_8_BIT, FixedOutput(1 / 16, 127)),
+    OpSpec("log_softmax", "input", *ONLY_8_BIT, FixedOutput(1 / 16, 127, converter16=(1 / 16, 127))),
     OpSpec("l2_normalization", "input", *ONLY_8_BIT, FixedOutput(1 / 128, 0)),
 ]
 
-RECURRENT = [
-    OpSpec("lstm", "operands*", Quantizable(), StateOperands((18, 19)), effects=None),
-    OpSpec(
-        "unidirectional_sequence_lstm",
-        "operands*",
-        Quantizable(),
-        Kernels((8,), (8, 16)),
-        StateOperands((18, 19)),
-        effects=None,
+_INT8, _INT16 = Storage.of(8, narrow=True), Storage.of(16, narrow=True)
+_GATES = "input", "forget", "cell", "output"
+_HIDDEN = "effective_hidden_scale_intermediate"
+# Four gates each have input weights (1-4), recurrent weights (5-8), a bias (12-15) and a layer norm (20-23).
+# Then there are peepholes (9-11), and the projection's weights (16) and bias (17).
+_LSTM = (
+    Recurrent(
+        weights=(*((i, _INT8) for i in (*range(1, 9), 16)), *((i, _INT16) for i in (9, 10, 11, 20, 21, 22, 23))),
+        biases=(
+            *(Bias(12 + gate, (20 + gate,), 2**-10) for gate in range(4)),
+            *(Bias(12 + gate, (0, 1 + gate)) for gate in range(4)),
+            Bias(17, (16, _HIDDEN)),
+        ),
+        output_state=18,
+        cell_state=19,
+        intermediates=(*((f"input_to_{gate}_intermediate", _INT16) for gate in _GATES), (_HIDDEN, Storage.of(8))),
     ),
+    StateOperands((18, 19)),
+    DynamicRange((*range(1, 12), 16), all_or_none=True),
+)
+# The time weights keep to ten bits, so that their sum of products with the int16 state fits 32.
+_SVDF = Recurrent(((1, _INT8), (2, Storage(16, True, -512, 512))), (Bias(3, (2, 4)),), wide_state=4)
+_TWO_WEIGHTS = StateOperands((4,)), DynamicRange((1, 2), all_or_none=True)
+
+RECURRENT = [
+    OpSpec("lstm", "operands*", Quantizable(), *_LSTM, effects=None),
+    OpSpec("unidirectional_sequence_lstm", "operands*", Quantizable(), Kernels((8,), (8, 16)), *_LSTM, effects=None),
+    OpSpec("svdf", "input feature_weights time_weights bias? state", *ONLY_8_BIT, _SVDF, *_TWO_WEIGHTS, effects=None),
     OpSpec(
-        "svdf", "input feature_weights time_weights bias? state", *ONLY_8_BIT, StateOperands((4,)), effects=None
+        "unidirectional_sequence_rnn", "input weights recurrent bias state", Quantizable(), *_TWO_WEIGHTS, effects=None
     ),
 ]
 
@@ -60,15 +97,17 @@ def _gelu(x: np.ndarray) -> np.ndarray:
 
 
 UNARY = [
-    OpSpec("logistic", "x", *EVERYWHERE, FixedOutput(1 / 256, -128), Saturates(-10.4, 10.4)),
+    OpSpec(
+        "logistic", "x", *EVERYWHERE, FixedOutput(1 / 256, -128, converter16=(2**-16, -32768)), Saturates(-10.4, 10.4)
+    ),
     OpSpec("tanh", "input", *EVERYWHERE, FixedOutput(1 / 128, 0), Saturates(-5.6, 5.6)),
     OpSpec("relu", "x", *EVERYWHERE, Saturates(0, math.inf)),
-    OpSpec("relu6", "x", *EVERYWHERE, SameScale(in_converter=False), Saturates(0, 6)),
+    OpSpec("relu6", "x", *EVERYWHERE, MOVES_UNCHECKED, Saturates(0, 6)),
     OpSpec("relu_n1_to_1", "x", Quantizable(), Kernels((8,), ()), Saturates(-1, 1), Pointwise(lambda x: x.clip(-1, 1))),
     OpSpec("relu_0_to_1", "x", Quantizable(), Kernels((8,), ()), Saturates(0, 1), Pointwise(lambda x: x.clip(0, 1))),
     OpSpec("leaky_relu", "input", *EVERYWHERE),
     OpSpec("hard_swish", "input", *ONLY_8_BIT, Pointwise(lambda x: x * (x + 3).clip(0, 6) / 6)),
-    OpSpec("elu", "x", *ONLY_8_BIT, Pointwise(lambda x: np.where(x < 0, np.expm1(x), x))),
+    OpSpec("elu", "x", Kernels((8,), (8,)), Pointwise(lambda x: np.where(x < 0, np.expm1(x), x))),
     OpSpec("gelu", "input", *ONLY_LITERT, Pointwise(_gelu)),
     OpSpec("abs", "x", *EVERYWHERE),
     OpSpec("rsqrt", "x", *EVERYWHERE, Pointwise(lambda x: x**-0.5)),
@@ -90,13 +129,14 @@ BINARY = [
     OpSpec("sub", "lhs rhs", *EVERYWHERE),
     OpSpec("mul", "lhs rhs", *EVERYWHERE),
     OpSpec("div", "lhs rhs", *MICRO_8_BIT),
-    OpSpec("prelu", "input alpha", *MICRO_8_BIT),
+    OpSpec("prelu", "input alpha", *MICRO_8_BIT, Coefficients(1)),
     OpSpec("squared_difference", "lhs rhs", Quantizable(), Kernels(litert=(8,))),
     OpSpec("maximum", "lhs rhs", *EVERYWHERE, MOVES),
     OpSpec("minimum", "lhs rhs", *EVERYWHERE, MOVES),
     OpSpec("pow", "lhs rhs"),
     OpSpec("add_n", "inputs*"),
-    *(OpSpec(name, "lhs rhs", *MICRO_8_BIT) for name in ("equal", "not_equal", "less", "less_equal", "greater_equal")),
+    *(OpSpec(name, "lhs rhs", *MICRO_8_BIT) for name in ("equal", "less", "less_equal", "greater_equal")),
+    OpSpec("not_equal", "lhs rhs", Kernels(micro=(8,))),
     OpSpec("greater", "lhs rhs", *EVERYWHERE),
 ]
 
@@ -112,17 +152,17 @@ REDUCTIONS = [
 ]
 
 MOVEMENT = [
-    OpSpec("reshape", "input shape", *EVERYWHERE, MOVES),
+    OpSpec("reshape", "input shape", *EVERYWHERE, MOVES, Rearranges()),
     OpSpec("squeeze", "input", *EVERYWHERE, MOVES),
     OpSpec("expand_dims", "input dim", *EVERYWHERE, MOVES),
     OpSpec("broadcast_to", "input shape", *EVERYWHERE, MOVES),
-    OpSpec("reverse_v2", "input axis", *EVERYWHERE, MOVES),
-    OpSpec("transpose", "input perm", *EVERYWHERE, MOVES),
+    OpSpec("reverse_v2", "input axis", *EVERYWHERE, MOVES_UNCHECKED),
+    OpSpec("transpose", "input perm", *EVERYWHERE, MOVES, Rearranges(permutation=1)),
     OpSpec("slice", "input begin size", *EVERYWHERE, MOVES),
     OpSpec("strided_slice", "input begin end strides", *EVERYWHERE, MOVES),
     OpSpec("split", "split_dim value", *EVERYWHERE, MOVES, results=None),
     OpSpec("split_v", "value size_splits split_dim", *EVERYWHERE, MOVES, results=None),
-    OpSpec("concatenation", "values*", *EVERYWHERE, MOVES),
+    OpSpec("concatenation", "values*", *EVERYWHERE, SameScale(except_uint8=True)),
     OpSpec("pack", "values*", *EVERYWHERE, MOVES),
     OpSpec("unpack", "input", *EVERYWHERE, MOVES, results=None),
     OpSpec("pad", "input padding", *EVERYWHERE, MOVES),
@@ -131,7 +171,7 @@ MOVEMENT = [
     OpSpec("select", "condition x y", *ONLY_LITERT, MOVES),
     OpSpec("select_v2", "condition x y", *EVERYWHERE, MOVES),
     OpSpec("dynamic_update_slice", "operand update start_indices", *EVERYWHERE, MOVES),
-    OpSpec("gather", "params indices", *MICRO_8_BIT, MOVES, DynamicRange((0,))),
+    OpSpec("gather", "params indices", *MICRO_8_BIT, MOVES, DynamicRange((0,), kernel=False)),
     OpSpec("gather_nd", "params indices", *MICRO_8_BIT, MOVES),
     OpSpec("fill", "dims input", *MICRO_8_BIT, MOVES),
     OpSpec("tile", "input multiples", *ONLY_LITERT, MOVES),
@@ -144,15 +184,16 @@ MOVEMENT = [
     OpSpec("shape", "input", *EVERYWHERE),
 ]
 
-OTHERS = [
-    OpSpec("cast", "input"),
-    OpSpec("logical_not", "lhs"),
-    OpSpec("logical_and", "lhs rhs"),
-    OpSpec("logical_or", "lhs rhs"),
-    OpSpec("broadcast_args", "s0 s1"),
-    OpSpec("custom", "inputs*", results=None, effects=None),
-    OpSpec("custom_tf", "inputs*", results=None, effects=None),
-    OpSpec("NumericVerify", "input ref", effects=None),
+# LiteRT's converter quantizes these too, though their integer kernels are untried.
+UNTRIED = [
+    OpSpec("scatter_nd", "indices updates shape", Quantizable(), MOVES),
+    OpSpec("fake_quant", "input", Quantizable()),
+    OpSpec("matrix_diag", "input", Quantizable()),
+    OpSpec("matrix_set_diag", "input diagonal", Quantizable()),
+    OpSpec("one_hot", "indices depth on_value off_value", Quantizable()),
+    OpSpec("reverse_sequence", "input seq_lengths", Quantizable()),
+    OpSpec("sparse_to_dense", "sparse_indices output_shape sparse_values default_value", Quantizable()),
+    OpSpec("unique", "input", Quantizable(), results=2),
 ]
 
-SPECS = {spec.name: spec for spec in (*LAYERS, *RECURRENT, *UNARY, *BINARY, *REDUCTIONS, *MOVEMENT, *OTHERS)}
+SPECS = {spec.name: spec for spec in (*LAYERS, *RECURRENT, *UNARY, *BINARY, *REDUCTIONS, *MOVEMENT, *UNTRIED)}

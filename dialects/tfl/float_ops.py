@@ -6,8 +6,8 @@ from qopt.dialects.tfl.base import OpSpec
 from qopt.dialects.traits import StateOperands
 
 _BY_OPERANDS = {
-    "input": "bitcast bucketize cast complex_abs densify fake_quant imag local_response_normalization logical_not "
-    "matrix_diag rank real where zeros_like",
+    "input": "bitcast bucketize cast complex_abs densify imag local_response_normalization logical_not "
+    "rank real where zeros_like",
     "lhs rhs": "atan2 bitwise_xor floor_div floor_mod logical_and logical_or right_shift",
     "input axes": "cumsum reduce_all reduce_any",
     "input segment_ids num_segments": "unsorted_segment_max unsorted_segment_min unsorted_segment_prod "
@@ -19,17 +19,11 @@ _ROWS = [
     OpSpec("broadcast_args", "s0 s1"),
     OpSpec("conv_3d_transpose", "output_shape filter input bias?"),
     OpSpec("dilate", "input dilations padding_value"),
-    OpSpec("matrix_set_diag", "input diagonal"),
     OpSpec("non_max_suppression_v4", "boxes scores max_output_size iou_threshold score_threshold", results=2),
     OpSpec("non_max_suppression_v5", "boxes scores max_output_size iou_threshold score_threshold sigma", results=3),
-    OpSpec("one_hot", "indices depth on_value off_value"),
     OpSpec("range", "start limit delta"),
-    OpSpec("reverse_sequence", "input seq_lengths"),
     OpSpec("rfft2d", "input fft_length"),
-    OpSpec("scatter_nd", "indices updates shape"),
     OpSpec("segment_sum", "input segment_ids"),
-    OpSpec("sparse_to_dense", "sparse_indices output_shape sparse_values default_value"),
-    OpSpec("unique", "input", results=2),
     OpSpec("multinomial", "logits num_samples", effects=None),
     OpSpec("random_standard_normal", "shape", effects=None),
     OpSpec("random_uniform", "shape", effects=None),
@@ -41,7 +35,6 @@ _ROWS = [
         "basic_lstm", "input activation weights biases state", results=4, defaults={"fused_activation_function": "TANH"}
     ),
     OpSpec("rnn", "input weights recurrent bias state", StateOperands((4,)), effects=None),
-    OpSpec("unidirectional_sequence_rnn", "input weights recurrent bias state", StateOperands((4,)), effects=None),
     OpSpec("bidirectional_sequence_rnn", "operands*", StateOperands((4, 8)), results=None, effects=None),
     OpSpec("bidirectional_sequence_lstm", "operands*", StateOperands((35, 36, 37, 38)), results=None, effects=None),
     OpSpec("pseudo_sparse_const", "", properties="compressed_data s_param value"),

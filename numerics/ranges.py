@@ -1,0 +1,121 @@
+"""From ranges of real values to quantization parameters, digit for digit as LiteRT's converter finds them."""
+
+import math
+
+import numpy as np
+
+from qopt.numerics.params import QuantParams, Storage
+
+# A range narrower than this counts as empty, and is widened so that its scale is not zero.
+_TINY = 1e-6
+
+
+def range_params(low: float, high: float, storage: Storage, single: bool = False) -> QuantParams:
+    """The parameters that spread `low` to `high`, which hold zero between them, over `storage`.
+
+    With `single`, the arithmetic is float32, as in LiteRT's older quantizer.
+    """
+    if single:
+        scale = float((np.float32(high) - np.float32(low)) / np.float32(storage.max - storage.min))
+        zero = float(np.float32(storage.min - low / scale))
+    else:
+        scale = (high - low) / (storage.max - storage.min)
+        # Measure from the end at which rounding loses less.
+        from_low = abs(storage.min) + abs(low / scale) < abs(storage.max) + abs(high / scale)
+        zero = storage.min - low / scale if from_low else storage.max - high / scale
+    nearest = math.trunc(2 * zero) - math.trunc(zero)
+    return QuantParams(storage, (scale,), (min(max(nearest, storage.min), storage.max),))
+
+
+def calibrated_range(low: float, high: float, symmetric: bool = False) -> tuple[float, float]:
+    """An observed range, widened to hold zero and not to be empty."""
+    low, high = min(low, 0.0), max(high, 0.0)
+    if symmetric:
+        high = max(-low, high)
+        low = -high
+    return (low - _TINY, high + _TINY) if high - low < _TINY else (low, high)
+
+
+def activation_params(low: float, high: float, bits: int = 8) -> QuantParams:
+    """Signed parameters for an observed range that the kernels accept: above 8 bits the zero point is 0."""
+    low, high = calibrated_range(low, high, symmetric=bits > 8)
+    storage = Storage.of(bits)
+    return QuantParams(storage, (high / storage.max,), (0,)) if bits > 8 else range_params(low, high, storage)
+
+
+def cell_params(low: float, high: float) -> QuantParams:
+    """int16 parameters for an observed range, with the least power of two that covers it for a scale."""
+    bound = 2.0 ** math.ceil(math.log2(calibrated_range(low, high, symmetric=True)[1]))
+    return QuantParams(Storage.of(16), (bound / 2**15,), (0,))
+
+
+def constant_params(values: np.ndarray, storage: Storage, single: bool = False) -> QuantParams | None:
+    """Per-tensor parameters that cover `values`, or None if one of them is not finite."""
+    values = _without_repeats(values)
+    low, high = float(values.min(initial=0)), float(values.max(initial=0))
+    if not math.isfinite(high - low):
+        return None
+    if high - low <= _TINY:
+        low, high = min(low, -_TINY / 2), max(high, _TINY / 2)
+    return range_params(low, high, storage, single)
+
+
+def weight_params(
+    values: np.ndarray, storage: Storage, axis: int | None = None, single: bool = False
+) -> QuantParams | None:
+    """Symmetric parameters for `values`, or for each slice along `axis`. None if a value is not finite."""
+    bounds = _magnitudes(_without_repeats(values), axis)
+    if not math.isfinite(sum(bounds)):
+        return None
+    if axis is not None and len(bounds) == 1:
+        bounds *= values.shape[axis]
+    scales = [max(bound, _TINY / 2) / storage.max for bound in bounds]
+    return QuantParams(storage, _rounded(scales, single), (0,) * len(scales), axis)
+
+
+def bias_params(
+    factors: list[QuantParams], axis: int = 0, bits: int = 32, gain: float = 1.0, single: bool = False
+) -> QuantParams | None:
+    """The parameters of a sum of products of `factors`. None if they differ in their number of channels."""
+    scales = [gain]
+    for factor in factors:
+        if len(scales) == 1:
+            scales = [scales[0] * scale for scale in factor.scales]
+        elif len(factor.scales) in (1, len(scales)):
+            scales = np.multiply(scales, factor.scales).tolist()
+        else:
+            return None
+    return QuantParams(Storage.of(bits), _rounded(scales, single), (0,) * len(scales), axis if scales[1:] else None)
+
+
+def make_room_for_bias(
+    values: np.ndarray, bias: QuantParams, input_scale: float, weights: QuantParams
+) -> tuple[QuantParams, QuantParams]:
+    """The parameters of a bias and its weights, coarsened where `values` would fill over half of the accumulator."""
+    limit = bias.storage.max // 2
+    bounds = _magnitudes(values, bias.axis)
+    if not len(bounds) == len(bias.scales) == len(weights.scales) or not math.isfinite(sum(bounds)):
+        return bias, weights
+    bias_scales, weight_scales = list(bias.scales), list(weights.scales)
+    for channel, bound in enumerate(bounds):
+        if bound / bias_scales[channel] > limit:
+            bias_scales[channel] = bound / limit
+            weight_scales[channel] = bound / limit / input_scale
+    return bias._replace(scales=tuple(bias_scales)), weights._replace(scales=tuple(weight_scales))
+
+
+def _rounded(scales: list[float], single: bool) -> tuple[float, ...]:
+    return tuple(np.array(scales, np.float32).tolist() if single else scales)
+
+
+def _without_repeats(values: np.ndarray) -> np.ndarray:
+    """A splat cut down to one element, which has the same range however large the splat is."""
+    return values if any(values.strides) else values[(slice(1),) * values.ndim + (...,)]
+
+
+def _magnitudes(values: np.ndarray, axis: int | None) -> list[float]:
+    """The greatest absolute value in all of `values`, or in each slice along `axis`, with no full-size copy."""
+    others = tuple([i for i in range(values.ndim) if i != axis])
+    if values.size < 1 << 16:
+        return np.abs(values).max(others, initial=0).ravel().tolist()
+    return np.maximum(values.max(others), -values.min(others)).ravel().tolist()

@@ -1,0 +1,90 @@
+"""Where values flow unchanged: into and out of functions, loops and branches."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, cast
+
+from xdsl.dialects.builtin import SymbolRefAttr
+from xdsl.ir import Operation, Region, SSAValue, Use
+
+from qopt.dialects.tfl import IfOp, WhileOp
+from qopt.passes.support.edit import functions, ops_in
+
+Flows = dict[Use, list[SSAValue]]
+
+# For each op that runs functions: how many operands it keeps to itself, and the attributes that name the functions.
+_CALLS = {
+    "func.call": (0, ("callee",)),
+    "tf.PartitionedCall": (0, ("f",)),
+    "tf.StatefulPartitionedCall": (0, ("f",)),
+    "tf.If": (1, ("then_branch", "else_branch")),
+    "stablehlo.composite": (0, ("decomposition",)),
+}
+
+
+def find_flows(module: Operation) -> Flows:
+    """For each operand that is only handed on, the arguments and results that receive it.
+
+    A loop's operands, and what its body yields, reach the arguments of both regions and the loop's results.
+    A call of a function that has no body hands nothing on, and nor does the return of one that nothing calls.
+    """
+    bodies = {function_name(function): function.regions[0] for function in functions(module)}
+    flows: Flows = {}
+    for op in ops_in(module):
+        if op.regions or op.name in _CALLS or op.name == "tf.While":
+            for sources, targets in _links(op, bodies):
+                for use, target in zip(sources, targets, strict=False):
+                    flows.setdefault(use, []).append(target)
+    return flows
+
+
+def function_name(function: Operation) -> str:
+    return cast(Any, function.properties["sym_name"]).data
+
+
+def called_functions(module: Operation) -> set[str]:
+    """The names of the functions that an op refers to, and whose types therefore cannot change alone."""
+    return {
+        attr.root_reference.data
+        for op in ops_in(module)
+        if op.name in _CALLS or not op.name.startswith("tfl.")
+        for attr in (*op.properties.values(), *op.attributes.values())
+        if type(attr) is SymbolRefAttr
+    }
+
+
+def _links(op: Operation, bodies: dict[str, Region]) -> Iterator[tuple[Sequence[Use], Sequence[SSAValue]]]:
+    if type(op) is IfOp:
+        yield from ((given, op.results) for region in op.regions for given in _exits(region))
+    elif type(op) is WhileOp:
+        yield from _loop_links(op, op.regions)
+    elif op.name == "tf.While":
+        yield from _loop_links(op, _callees(op, ("cond", "body"), bodies))
+    elif op.name in _CALLS:
+        kept, names = _CALLS[op.name]
+        for body in _callees(op, names, bodies):
+            yield op._operand_uses[kept:], _arguments(body)
+            yield from ((given, op.results) for given in _exits(body))
+
+
+def _loop_links(op: Operation, regions: Sequence[Region]) -> Iterator[tuple[Sequence[Use], Sequence[SSAValue]]]:
+    if regions:
+        condition, body = regions
+        for given in (op._operand_uses, *_exits(body)):
+            yield from ((given, targets) for targets in (_arguments(condition), _arguments(body), op.results))
+
+
+def _callees(op: Operation, names: Sequence[str], bodies: dict[str, Region]) -> list[Region]:
+    """The bodies of the functions that these attributes name, or none unless all are known."""
+    references = [op.get_attr_or_prop(name) for name in names]
+    symbols = [reference.root_reference.data for reference in references if type(reference) is SymbolRefAttr]
+    found = [bodies[symbol] for symbol in symbols if symbol in bodies]
+    return found if len(found) == len(names) else []
+
+
+def _arguments(region: Region) -> Sequence[SSAValue]:
+    return region.first_block.args if region.first_block else ()
+
+
+def _exits(region: Region) -> list[Sequence[Use]]:
+    ends = [block.last_op for block in region.blocks]
+    return [end._operand_uses for end in ends if end is not None and not end.successors]

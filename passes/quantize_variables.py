@@ -1,0 +1,140 @@
+"""`-quantize-variables`: one quantized element type for each variable."""
+
+import sys
+from dataclasses import dataclass, field
+from typing import NamedTuple, cast
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.passes import ModulePass
+
+from qopt.dialects.quant import UniformType, params_of, quantized_type
+from qopt.dialects.tensors import element_type, is_float, shape_of, tensor_type
+from qopt.dialects.tf_type import ResourceType
+from qopt.dialects.tfl import AssignVariableOp, DequantizeOp, QuantizeOp, ReadVariableOp, VarHandleOp
+from qopt.numerics.params import QuantParams
+from qopt.passes.analysis.variables import Variable, find_variables
+from qopt.passes.support import edit
+
+
+class Choice(NamedTuple):
+    """A variable's parameters, or None to leave it as it is, and why."""
+
+    params: QuantParams | None
+    reason: str
+
+
+def choose(variable: Variable) -> Choice:
+    contents = _contents(variable)
+    if variable.escapes:
+        return Choice(None, f"{variable.escapes[0].name} takes or gives its handle, and may access it unseen")
+    if not contents:
+        return Choice(None, "it is never read or assigned")
+    if other := next((type_ for type_ in contents if not is_float(type_) and not params_of(type_)), None):
+        return Choice(None, f"it holds {element_type(other)}")
+    choice = _preferred(variable, contents)
+    if choice.params and not all(choice.params.fits(shape_of(type_)) for type_ in contents):
+        return Choice(None, f"scales along axis {choice.params.axis} do not fit all of its shapes")
+    return choice
+
+
+def _contents(variable: Variable) -> list[Attribute]:
+    return [op.results[0].type for op in variable.reads] + [op.operands[1].type for op in variable.assigns]
+
+
+def _preferred(variable: Variable, contents: list[Attribute]) -> Choice:
+    for type_ in contents:
+        if params := params_of(type_):
+            return Choice(params, "it is already read or assigned as that")
+    for handle in variable.handles:
+        accesses = edit.users(handle)
+        for read in accesses:
+            for user in edit.users(read.results[0]) if type(read) is ReadVariableOp else ():
+                if type(user) is QuantizeOp and (params := params_of(user.results[0].type)):
+                    return Choice(params, "a read is quantized to that")
+        for assign in accesses:
+            source = edit.dequantized(assign.operands[1]) if type(assign) is AssignVariableOp else None
+            if source and (params := params_of(source.type)):
+                return Choice(params, "an assigned value is dequantized from that")
+    return Choice(None, "no read is quantized and no assigned value is dequantized; add statistics to one")
+
+
+def _retype_handles(variable: Variable, params: QuantParams) -> set[Operation]:
+    """Returns the functions whose signatures this may have changed."""
+    shapes = {shape_of(type_) for type_ in _contents(variable)}
+    content = tensor_type(shapes.pop() if len(shapes) == 1 else None, UniformType(params))
+    handle_type = tensor_type(None, ResourceType((content,)))
+    owners = set()
+    for handle in variable.handles:
+        edit.retype(handle, handle_type)
+        if type(edit.producer(handle)) is not VarHandleOp:
+            owners.add(handle.owner.parent_op())
+        owners.update(op.parent_op() for op in edit.users(handle) if op.name == "func.return")
+    return {owner for owner in owners if owner.name == "func.func"}
+
+
+def _retype_read(read: Operation, params: QuantParams) -> None:
+    value = read.results[0]
+    old = value.type
+    if params_of(old) == params:
+        return
+    edit.retype(value, quantized_type(old, params))
+    if params_of(old):
+        restore = QuantizeOp.of(value, old, read.location)
+    else:
+        restore = DequantizeOp.of(value, read.location)
+    edit.insert_after(read, restore)
+    edit.replace_uses(value, restore.results[0], but=restore)
+
+
+def _retype_assign(assign: Operation, params: QuantParams) -> None:
+    given = assign.operands[1]
+    source = edit.dequantized(given)
+    value: SSAValue = source if source and params_of(source.type) else given
+    if params_of(value.type) != params:
+        convert = QuantizeOp.of(value, quantized_type(value.type, params), assign.location)
+        edit.insert_before(assign, convert)
+        value = convert.results[0]
+    edit.set_operand(assign, 1, value)
+    if given.first_use is None:
+        edit.erase(cast(Operation, given.owner))
+
+
+@dataclass(frozen=True)
+class QuantizeVariablesPass(ModulePass):
+    """Gives every handle, read and assign of a variable one quantized element type.
+
+    Expects quantize ops after reads or dequantize ops before assigns, as `-post-quantize` leaves them. Handles are
+    followed through calls, loops and branches. The type is the first that these rules find:
+
+    1. that of a read or assign that is quantized already;
+    2. for each handle in turn, that to which its last read is quantized, or else that from which its last assigned
+       value is dequantized.
+
+    Each access keeps its shape, and converts to or from what its neighbours expect; `-quantize` then fuses those
+    conversions. A second run changes nothing. Leaves alone a variable that no rule fits, that holds anything but
+    float32, or whose handle goes where it cannot be followed.
+    """
+
+    name = "quantize-variables"
+
+    explain: bool = field(
+        default=False, metadata={"help": "Print each variable's type, or why it has none, to standard error."}
+    )
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        choices = [(variable, choose(variable)) for variable in find_variables(op)]
+        changed: set[Operation] = set()
+        for variable, (params, reason) in choices:
+            if self.explain:
+                outcome = f"is {UniformType(params)}" if params else "is left alone"
+                print(f"variable '{variable.name}' {outcome}: {reason}", file=sys.stderr)
+            if params:
+                changed |= _retype_handles(variable, params)
+                for read in variable.reads:
+                    _retype_read(read, params)
+                for assign in variable.assigns:
+                    _retype_assign(assign, params)
+        for function in changed:
+            edit.update_signature(function)
