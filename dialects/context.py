@@ -29,11 +29,11 @@ class _LazyContext(Context):
         dialect, dot, _ = name.partition(".")
         if not dot:
             return super().get_optional_op(name, dialect_stack=("builtin", "func"))
-        if dialect == "tfl":
+        if dialect in ("tfl", "stablehlo"):
             try:
                 return tfl.op_class(name)
             except KeyError:
-                return None
+                return None if dialect == "tfl" else opaque_op_class(name)
         if dialect in self.registered_dialect_names:
             return super().get_optional_op(name)
         return super().get_optional_op(name) or opaque_op_class(name)
@@ -46,4 +46,6 @@ def make_context() -> Context:
     context = _LazyContext()
     for name, load in (OWN_DIALECTS | _BORROWED_DIALECTS).items():
         context.register_dialect(name, load)
+    for attribute in tfl.ATTRIBUTES:
+        context.load_attr_or_type(attribute)
     return context

@@ -58,7 +58,9 @@ def _full(value: float, precision: int) -> str:
         return f"{digits[0]}.{digits[1:] or 0}E{exponent:+}"
     if padding >= 0:
         return digits + "0" * padding
-    return f"{digits[: exponent + 1]}.{digits[exponent + 1 :]}" if exponent >= 0 else f"0.{'0' * (-exponent - 1)}{digits}"
+    return (
+        f"{digits[: exponent + 1]}.{digits[exponent + 1 :]}" if exponent >= 0 else f"0.{'0' * (-exponent - 1)}{digits}"
+    )
 
 
 def _decimal(value: float, precision: int) -> tuple[str, int]:

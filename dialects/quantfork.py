@@ -14,7 +14,7 @@ _PAIR = tensor_type((2,), f32)
 
 
 class StatsOp(Operation):
-    """Passes a tensor on, and records its range: `layerStats` for all of it, `axisStats` for slices up to `axis`."""
+    """Passes a tensor on, and records its range: `layerStats` for all of it, `axisStats` for slices from `axis` on."""
 
     name = "quantfork.stats"
     # As in LiteRT the op is not pure, so a range outlives the last use of its result.
@@ -59,9 +59,9 @@ class StatsOp(Operation):
             return
         if not 0 <= axis.value.data < len(shape):
             raise VerifyException(f"has axis {axis.value.data}, but its operand has rank {len(shape)}")
-        leading = shape[: axis.value.data + 1]
-        if -1 not in leading and found[0] != prod(leading):
-            raise VerifyException(f"needs axisStats for {prod(leading)} slices, but has {found[0]}")
+        trailing = shape[axis.value.data :]
+        if -1 not in trailing and found[0] != prod(trailing):
+            raise VerifyException(f"needs axisStats for {prod(trailing)} slices, but has {found[0]}")
 
 
 def _float_shape(attr: Attribute | None) -> tuple[int, ...] | None:

@@ -1,0 +1,102 @@
+"""Checks a whole module in linear time: each op's own rules, and how values, blocks and symbols fit together."""
+
+from functools import cache
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import CallOp, FuncOp
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.traits import IsolatedFromAbove, IsTerminator, NoTerminator
+from xdsl.utils.exceptions import VerifyException
+
+from qopt.dialects.errors import QoptError
+from qopt.dialects.opaque import OpaqueOp
+from qopt.dialects.quant import verify_axis
+
+
+def verify(module: ModuleOp) -> None:
+    """Raises QoptError at the first op that breaks a rule."""
+    _Verifier().verify_op(module, set())
+
+
+@cache
+def _has(op_class: type[Operation], trait: type) -> bool:
+    return op_class.has_trait(trait)
+
+
+def _invalid(op: Operation, message: str) -> QoptError:
+    return QoptError(message if message.startswith(f"'{op.name}' op") else f"'{op.name}' op {message}", op)
+
+
+class _Verifier:
+    def __init__(self) -> None:
+        self._checked_types: dict[int, Attribute] = {}
+        self._functions: dict[str, FuncOp] = {}
+
+    def verify_op(self, op: Operation, visible: set[SSAValue]) -> None:
+        try:
+            if not visible.issuperset(op._operands):
+                index = next(index for index, operand in enumerate(op.operands) if operand not in visible)
+                raise VerifyException(f"uses operand #{index} before its definition, or outside its region")
+            for result in op.results:
+                if id(result._type) not in self._checked_types:
+                    self._checked_types[id(result._type)] = result._type
+                    verify_axis(result._type)
+            if op._next_op and (op._successors or _must_be_last(type(op))):
+                raise VerifyException("must be the last operation in its block")
+            if type(op) is CallOp:
+                self._verify_call(op)
+            else:
+                op.verify_()
+        except VerifyException as error:
+            raise _invalid(op, str(error)) from None
+        if op.regions:
+            self._verify_regions(op, set() if _has(type(op), IsolatedFromAbove) else visible)
+
+    def _verify_regions(self, op: Operation, visible: set[SSAValue]) -> None:
+        outer = self._functions
+        if isinstance(op, ModuleOp):
+            self._functions = _functions_of(op)
+        for region in op.regions:
+            self._verify_region(op, region, visible)
+        self._functions = outer
+
+    def _verify_region(self, owner: Operation, region: Region, visible: set[SSAValue]) -> None:
+        defined = [value for block in region.blocks for value in _values_of(block)]
+        is_unordered = isinstance(owner, OpaqueOp)
+        for block in region.blocks:
+            # Only other dialects branch, so the order of blocks is theirs to judge.
+            visible.update(defined if is_unordered or block.prev_block else block.args)
+            for op in block.ops:
+                self.verify_op(op, visible)
+                visible.update(op.results)
+            last = block.last_op
+            if not _has(type(owner), NoTerminator) and not (last and _has(type(last), IsTerminator)):
+                raise _invalid(owner, "has a block that does not end in a terminator, such as return or tfl.yield")
+        visible.difference_update(defined)
+
+    def _verify_call(self, op: CallOp) -> None:
+        """xDSL's own check searches the module for each call."""
+        name = getattr(getattr(op.properties.get("callee"), "root_reference", None), "data", None)
+        if (callee := self._functions.get(name or "")) is None:
+            raise VerifyException(f"calls '@{name}', which is not a function of this module")
+        signature = callee.function_type
+        if (signature.inputs.data, signature.outputs.data) != (op.operand_types, op.result_types):
+            raise VerifyException(f"must have the type of '@{name}', {signature}")
+
+
+@cache
+def _must_be_last(op_class: type[Operation]) -> bool:
+    return op_class.get_trait(IsTerminator) is not None
+
+
+def _values_of(block: Block) -> list[SSAValue]:
+    return [*block.args, *[result for op in block.ops for result in op.results]]
+
+
+def _functions_of(module: ModuleOp) -> dict[str, FuncOp]:
+    functions: dict[str, FuncOp] = {}
+    for op in module.ops:
+        if isinstance(op, FuncOp) and (name := getattr(op.properties.get("sym_name"), "data", None)) is not None:
+            if functions.setdefault(name, op) is not op:
+                raise _invalid(op, f"redefines the symbol '@{name}'")
+    return functions

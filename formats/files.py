@@ -1,0 +1,140 @@
+"""Modules from and to files. An input's format is told by its identifier, and an output's by its extension."""
+
+import mmap
+import os
+import stat
+import sys
+from collections.abc import Iterable
+from contextlib import suppress
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.utils.lexer import Location
+
+from qopt.dialects.context import make_context
+from qopt.dialects.errors import QoptError
+from qopt.dialects.verify import verify
+
+Path = str | os.PathLike[str]
+Buffer = bytes | bytearray | memoryview
+
+STANDARD_STREAM = "-"
+
+
+def display_name(path: Path) -> str:
+    return "<stdin>" if path == STANDARD_STREAM else os.fspath(path)
+
+
+def read(path: Path) -> memoryview:
+    """A file's bytes, or for `-` those of standard input. A regular file is mapped, not copied."""
+    if path == STANDARD_STREAM:
+        return memoryview(sys.stdin.buffer.read())
+    with open(path, "rb") as file:
+        status = os.fstat(file.fileno())
+        if stat.S_ISREG(status.st_mode) and status.st_size:
+            return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+        return memoryview(file.read())
+
+
+def read_source(path: Path) -> str | memoryview:
+    """A file's text, or its bytes if it is a flatbuffer."""
+    data, name = read(path), display_name(path)
+    if data[4:8] in (b"TFL3", b"CIR0"):
+        return data
+    if name.lower().endswith((".tflite", ".circle")):
+        raise QoptError(
+            "not a model: it lacks the identifier TFL3 or CIR0, so it may be cut short or corrupt", place=name
+        )
+    try:
+        return str(data, "utf-8").removeprefix("\ufeff")
+    except UnicodeDecodeError as error:
+        before = bytes(data[: error.start])
+        place = Location(name, before.count(b"\n") + 1, error.start - before.rfind(b"\n"))
+        raise QoptError("neither UTF-8 text nor a .tflite or .circle model; save text as UTF-8", place=place) from None
+
+
+def to_module(source: str | Buffer, name: str, context: Context | None = None, first_line: int = 1) -> ModuleOp:
+    """The verified module in some text or a flatbuffer. Errors are placed in the file called `name`."""
+    try:
+        if isinstance(source, str):
+            from qopt.formats.text.parser import parse_text
+
+            module = parse_text(context or make_context(), source, name, first_line)
+        else:
+            from qopt.formats.flatbuffer import read_model
+
+            module = read_model(source)
+        verify(module)
+    except QoptError as error:
+        error.place = error.place or name
+        raise
+    return module
+
+
+def load(path: Path, context: Context | None = None) -> ModuleOp:
+    """The verified module in a `.mlir`, `.tflite` or `.circle` file."""
+    return to_module(read_source(path), display_name(path), context)
+
+
+def is_model_path(path: Path) -> bool:
+    return os.fspath(path).lower().endswith((".tflite", ".circle"))
+
+
+def serialize(module: ModuleOp, path: Path, *, generic: bool = False, debuginfo: bool = False) -> Iterable[Buffer]:
+    """The bytes of a module, in the format that `path` asks for."""
+    if is_model_path(path):
+        from qopt.formats.flatbuffer import write_model
+
+        return write_model(module, circle=os.fspath(path).lower().endswith(".circle"))
+    from qopt.formats.text.printer import print_text
+
+    return map(str.encode, print_text(module, generic=generic, debuginfo=debuginfo))
+
+
+def save(module: ModuleOp, path: Path, *, generic: bool = False, debuginfo: bool = False) -> None:
+    write(path, serialize(module, path, generic=generic, debuginfo=debuginfo))
+
+
+def write(path: Path, chunks: Iterable[Buffer]) -> None:
+    """Writes a file whole or not at all. Standard output (`-`), pipes and devices are written directly."""
+    if path == STANDARD_STREAM:
+        sys.stdout.flush()
+        sys.stdout.buffer.writelines(chunks)
+        sys.stdout.buffer.flush()
+        return
+    try:
+        if _is_stream(path):
+            with open(path, "ab") as stream:
+                stream.writelines(chunks)
+        else:
+            _replace(os.path.realpath(path), chunks)
+    except OSError as error:
+        error.filename, error.filename2 = os.fspath(path), None
+        raise
+
+
+def _is_stream(path: Path) -> bool:
+    """/dev/stdout counts even when it leads to a regular file, which the shell holds open."""
+    is_descriptor = os.path.abspath(path).startswith(("/dev/std", "/dev/fd/", "/proc/self/fd/"))
+    return is_descriptor or (os.path.exists(path) and not os.path.isfile(path))
+
+
+def _replace(path: str, chunks: Iterable[Buffer]) -> None:
+    mode = None
+    with suppress(FileNotFoundError), open(path, "r+b") as old:  # A read-only file is refused, as any write would be.
+        mode = stat.S_IMODE(os.fstat(old.fileno()).st_mode)
+    draft = os.path.join(os.path.dirname(path), f".qopt-{os.urandom(6).hex()}.tmp")
+    try:
+        with open(draft, "xb", buffering=1 << 16) as file:
+            if mode is not None:
+                os.chmod(draft, mode)
+            file.writelines(chunks)
+            if mode is not None:
+                # Without this, a power cut after the rename could lose both the old file and the new.
+                file.flush()
+                os.fsync(file.fileno())
+        os.replace(draft, path)
+    except BaseException:
+        with suppress(OSError):
+            os.unlink(draft)
+        raise

@@ -1,0 +1,1 @@
+"""MLIR text, to and from IR."""

@@ -1,0 +1,161 @@
+"""Ops, regions and modules: the whole grammar, token by token."""
+
+from collections.abc import Iterable
+from functools import cache, partial
+from typing import Any, Self
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import UNKNOWN_LOC, ArrayAttr, DictionaryAttr, FileLineColLoc, IntAttr, ModuleOp, StringAttr
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Attribute, Operation, Region, SSAValue
+from xdsl.parser import Parser, UnresolvedOperand
+from xdsl.utils.lexer import Span
+from xdsl.utils.mlir_lexer import MLIRTokenKind
+
+from qopt.dialects import tfl
+from qopt.dialects.errors import suggestion
+from qopt.formats.text.attribute_parser import AttributeParser
+from qopt.formats.text.syntax import has_short_form, sort_attributes
+
+
+class _Scopes(dict[str, tuple[SSAValue, ...]]):
+    """The values in scope, oldest first. xDSL would copy them all for each region, which takes quadratic time."""
+
+    def copy(self) -> Self:
+        return self
+
+
+def unchecked(kind: type[Attribute], **parameters: object) -> Any:
+    """An attribute whose parameters are known to be valid. Checking them costs more than reading a whole op."""
+    attribute = object.__new__(kind)
+    attribute.__dict__.update(parameters)
+    return attribute
+
+
+_column = cache(IntAttr)
+
+
+class OpParser(AttributeParser):
+    def __init__(self, context: Context, text: str, name: str, first_line: int = 1) -> None:
+        super().__init__(context, text, name)
+        self.ssa_values = _Scopes()
+        self._first_uses: dict[str, Span] = {}
+        self._file = StringAttr(name)
+        self._line, self._line_start, self._counted = first_line, 0, 0
+
+    def parse_file(self) -> ModuleOp:
+        """All the text, put in a module unless it is one."""
+        ops: list[Operation] = []
+        while (kind := self._current_token.kind) is not MLIRTokenKind.EOF:
+            if kind in (MLIRTokenKind.HASH_IDENT, MLIRTokenKind.EXCLAMATION_IDENT):
+                self._parse_alias_def()
+            elif kind is MLIRTokenKind.FILE_METADATA_BEGIN:
+                self.raise_error("resources in '{-# ... #-}' are not supported; write the constants as dense<...>")
+            else:
+                ops.append(self.expect(self.parse_optional_operation, "expected an operation"))
+        for name in self.forward_ssa_references:
+            self.raise_error(f"use of undefined value '%{name}'", self._first_uses[name])
+        return ops[0] if len(ops) == 1 and isinstance(ops[0], ModuleOp) else ModuleOp(ops)
+
+    def location_at(self, position: int) -> FileLineColLoc:
+        """The line and column of a position. Positions must come in order, so that each line is counted once."""
+        text = self.source.content
+        if lines := text.count("\n", self._counted, position):
+            self._line += lines
+            self._line_start = text.rfind("\n", 0, position) + 1
+        self._counted = position
+        line, column = unchecked(IntAttr, data=self._line), _column(position - self._line_start + 1)
+        return unchecked(FileLineColLoc, filename=self._file, line=line, column=column)
+
+    def parse_operation(self) -> Operation:
+        start = self._current_token.span
+        names = self._parse_op_result_list()
+        place = self.location_at(self.pos)
+        op = self._parse_unnamed_operation()
+        sort_attributes(type(op), op.properties, op.attributes)
+        if op.location is UNKNOWN_LOC:
+            op.location = place
+        else:
+            vars(op)["written_at"] = place
+        if names and (count := sum(size for _, size in names)) != len(op.results):
+            self.raise_error(f"'{op.name}' op has {len(op.results)} results, but {count} are named", start)
+        index = 0
+        for span, size in names:
+            self._register_ssa_definition(span.text[1:], op.results[index : index + size], span)
+            index += size
+        return op
+
+    def _parse_unnamed_operation(self) -> Operation:
+        start = self.pos
+        bare_name = self.parse_optional_identifier()
+        name = bare_name or self.expect(self.parse_optional_str_literal, "expected the name of an operation")
+        if (op_class := self.ctx.get_optional_op(name)) is None or not (bare_name or "." in name):
+            self.raise_error(f"unknown operation '{name}'{suggestion(name, tfl.op_names())}", start)
+        if not bare_name or (has_short_form(op_class) and self._current_token.kind is MLIRTokenKind.L_PAREN):
+            return self._parse_generic_operation(op_class)
+        if has_short_form(op_class):
+            op = self._parse_short_form(op_class)
+        elif op_class is FuncOp:
+            op = self._parse_function()
+        elif op_class.print is Operation.print:
+            self.raise_error(f"'{name}' has no short form; write \"{name}\"(operands) : (types) -> types", start)
+        else:
+            op = op_class.parse(self)
+        op.location = self.parse_optional_location() or UNKNOWN_LOC
+        return op
+
+    def _parse_short_form(self, op_class: type[Operation]) -> Operation:
+        operands = self.parse_comma_separated_list(self.Delimiter.NONE, self.parse_unresolved_operand)
+        attributes = self.parse_optional_attr_dict()
+        type_ = self._parse_attribute_type()
+        values = [self.resolve_operand(operand, type_) for operand in operands]
+        return op_class.create(operands=values, result_types=[type_], attributes=attributes)
+
+    def _parse_function(self) -> FuncOp:
+        """As xDSL does, but keeps the attributes of a declaration's arguments."""
+        visibility, name = self.parse_optional_visibility_keyword(), self.parse_symbol_name()
+        inputs = self.parse_comma_separated_list(self.Delimiter.PAREN, self._parse_parameter)
+        outputs = []
+        if self.parse_optional_punctuation("->"):
+            outputs = self.parse_optional_comma_separated_list(self.Delimiter.PAREN, self._parse_parameter)
+            outputs = [(None, self.parse_type(), {})] if outputs is None else outputs
+        attributes = self.parse_optional_attr_dict_with_keyword(("sym_name", "function_type"))
+        arguments = [argument for argument, _, _ in inputs if argument]
+        if 0 < len(arguments) < len(inputs):
+            self.raise_error("name all of a function's arguments, or none")
+        has_entry_label = not arguments and bool(inputs)
+        body = self.parse_optional_region(None if has_entry_label else arguments) or Region()
+        signature = [type_ for _, type_, _ in inputs], [type_ for _, type_, _ in outputs]
+        arg_attrs, res_attrs = (
+            ArrayAttr(DictionaryAttr(found) for *_, found in side) if any(found for *_, found in side) else None
+            for side in (inputs, outputs)
+        )
+        function = FuncOp(name.data, signature, body, visibility, arg_attrs=arg_attrs, res_attrs=res_attrs)
+        function.attributes.update(attributes.data if attributes else {})
+        return function
+
+    def _parse_parameter(self) -> tuple[Parser.Argument | None, Attribute, dict[str, Attribute]]:
+        place = self.location_at(self.pos)
+        argument = self.parse_optional_argument()
+        type_ = argument.type if argument else self.parse_type()
+        attributes, location = self.parse_optional_attr_dict(), self.parse_optional_location()
+        if argument:
+            argument.location = location or place
+        return argument, type_, attributes
+
+    def parse_optional_region(self, arguments: Iterable[Parser.Argument] | None = None) -> Region | None:
+        outer = len(self.ssa_values)
+        region = self.nested(partial(super().parse_optional_region, arguments))
+        while len(self.ssa_values) > outer:
+            self.ssa_values.popitem()
+        return region
+
+    def _parse_block(self) -> Any:
+        if self._current_token.kind is not MLIRTokenKind.CARET_IDENT:
+            self.raise_error("expected an operation, or '}' to end the region")
+        return super()._parse_block()
+
+    def resolve_operand(self, operand: UnresolvedOperand, type: Any) -> Any:
+        if operand.operand_name not in self.ssa_values:
+            self._first_uses.setdefault(operand.operand_name, operand.span)
+        return super().resolve_operand(operand, type)

@@ -1,0 +1,142 @@
+"""Ops, regions and modules as MLIR prints them."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, FunctionType, ModuleOp
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Attribute, Block, BlockArgument, Operation, Region, SSAValue
+
+from qopt.formats.text.attribute_printer import AttributePrinter, name_text
+from qopt.formats.text.lexer import quote
+from qopt.formats.text.names import Names
+from qopt.formats.text.syntax import has_short_form
+
+
+def print_text(module: ModuleOp, *, generic: bool = False, debuginfo: bool = False) -> Iterator[str]:
+    """The text of a module, a line at a time. `generic` drops all short forms, and `debuginfo` adds locations."""
+    return _OpPrinter(module, generic, debuginfo).lines(module, "")
+
+
+class _OpPrinter(AttributePrinter):
+    def __init__(self, module: ModuleOp, generic: bool, debuginfo: bool) -> None:
+        super().__init__()
+        self.print_generic_format, self.print_debuginfo = generic, debuginfo
+        names = Names(module)
+        self._values, self._labels = names.values, names.blocks
+
+    def lines(self, op: Operation, indent: str) -> Iterator[str]:
+        if not op.regions:
+            yield f"{indent}{self._results(op)}{self._leaf(op)}{self._location(op)}\n"
+        elif isinstance(op, FuncOp | ModuleOp) and not self.print_generic_format:
+            head = self._function_head(op) if isinstance(op, FuncOp) else self._module_head(op)
+            if op.body.blocks:
+                yield f"{indent}{head} {{\n"
+                yield from self._region_lines(op.body, indent, label_entry=False)
+                head = "}"
+            yield f"{indent}{head}{self._location(op)}\n"
+        else:
+            opening = f"{self._results(op)}{self._generic_head(op, quote(op.name))} ({{"
+            for region in op.regions:
+                yield f"{indent}{opening}\n"
+                yield from self._region_lines(region, indent, label_entry=True)
+                opening = "}, {"
+            yield f"{indent}}}){self._generic_tail(op)}{self._location(op)}\n"
+
+    def print_ssa_value(self, value: SSAValue) -> str:
+        self.pieces.append(self._name(value))
+        return self._name(value)[1:]
+
+    def _name(self, value: SSAValue) -> str:
+        return self._values.get(value, "<<UNKNOWN SSA VALUE>>")
+
+    def _region_lines(self, region: Region, indent: str, label_entry: bool) -> Iterator[str]:
+        for block in region.blocks:
+            if block.prev_block or (label_entry and (block.args or block.is_empty)):
+                yield f"{indent}{self._label(block)}\n"
+            for op in block.ops:
+                yield from self.lines(op, indent + "  ")
+
+    def _label(self, block: Block) -> str:
+        arguments = ", ".join([self._argument(argument, "") for argument in block.args])
+        return f"{self._labels[block]}({arguments}):" if arguments else f"{self._labels[block]}:"
+
+    def _argument(self, argument: BlockArgument, attributes: str) -> str:
+        return f"{self._name(argument)}: {self.text(argument.type)}{attributes}{self._location(argument)}"
+
+    def _results(self, op: Operation) -> str:
+        if not op.results:
+            return ""
+        first = self._values[next(iter(op.results))]
+        return f"{first} = " if len(op.results) == 1 else f"{first.removesuffix('#0')}:{len(op.results)} = "
+
+    def _location(self, owner: Operation | BlockArgument) -> str:
+        return f" {self.text(owner.location)}" if self.print_debuginfo else ""
+
+    def _leaf(self, op: Operation) -> str:
+        """An op without regions, from its name to its types."""
+        if not self.print_generic_format:
+            if has_short_form(type(op)):
+                return self._short_form(op)
+            if type(op).print is not Operation.print:
+                return self._custom_form(op)
+        return self._generic_head(op, f'"{op.name}"' if op.name[:4] == "tfl." else quote(op.name)) + self._generic_tail(
+            op
+        )
+
+    def _short_form(self, op: Operation) -> str:
+        types = {self.text(value.type) for value in (*op.operands, *op.results)}
+        if len(types) > 1:
+            return self._generic_head(op, op.name) + self._generic_tail(op)
+        return f"{op.name} {self._operands(op)}{self._attributes(op.attributes | op.properties)} : {types.pop()}"
+
+    def _custom_form(self, op: Operation) -> str:
+        if op.name == "arith.constant":
+            return f"{op.name}{self._attributes(op.attributes)} {self.text(op.properties['value'])}"
+        self.pieces = [op.name.removeprefix("func.") if isinstance(op.parent_op(), FuncOp) else op.name]
+        op.print(self)
+        return "".join(self.pieces)
+
+    def _generic_head(self, op: Operation, name: str) -> str:
+        successors = f"[{', '.join([self._labels[block] for block in op._successors])}]" if op._successors else ""
+        properties = f" <{self.dictionary_text(op.properties)}>" if op.properties else ""
+        return f"{name}({self._operands(op)}){successors}{properties}"
+
+    def _generic_tail(self, op: Operation) -> str:
+        outputs = self._types(op.results)
+        if len(op.results) != 1 or outputs.startswith("("):
+            outputs = f"({outputs})"
+        return f"{self._attributes(op.attributes)} : ({self._types(op._operands)}) -> {outputs}"
+
+    def _operands(self, op: Operation) -> str:
+        return ", ".join(map(self._name, op._operands))
+
+    def _types(self, values: Iterable[SSAValue]) -> str:
+        return ", ".join([self.text(value._type) for value in values])
+
+    def _attributes(self, attributes: Mapping[str, Attribute], keyword: str = "") -> str:
+        return f"{keyword} {self.dictionary_text(attributes)}" if attributes else ""
+
+    def _module_head(self, op: ModuleOp) -> str:
+        name = f" @{name_text(op.sym_name.data)}" if op.sym_name else ""
+        prefix = "" if op.parent is None or isinstance(op.parent_op(), ModuleOp) else "builtin."
+        return f"{prefix}module{name}{self._attributes(op.attributes, ' attributes')}"
+
+    def _function_head(self, op: FuncOp) -> str:
+        signature = op.function_type
+        attributes = self._each_attributes(op.arg_attrs, signature.inputs.data)
+        if entry := op.body.first_block:
+            inputs = map(self._argument, entry.args, attributes)
+        else:
+            inputs = map(str.__add__, map(self.text, signature.inputs), attributes)
+        attributes = self._each_attributes(op.res_attrs, signature.outputs.data)
+        outputs = ", ".join(map(str.__add__, map(self.text, signature.outputs), attributes))
+        if len(attributes) > 1 or any(attributes) or any(type(t) is FunctionType for t in signature.outputs):
+            outputs = f"({outputs})"
+        visibility = f"{op.sym_visibility.data} " if op.sym_visibility else ""
+        return (
+            f"func.func {visibility}@{name_text(op.sym_name.data)}({', '.join(inputs)})"
+            f"{outputs and ' -> '}{outputs}{self._attributes(op.attributes, ' attributes')}"
+        )
+
+    def _each_attributes(self, listed: ArrayAttr[DictionaryAttr] | None, types: Sequence[Attribute]) -> list[str]:
+        return [self._attributes(entry.data) for entry in listed] if listed else [""] * len(types)

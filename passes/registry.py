@@ -1,0 +1,117 @@
+"""Finds passes by name, importing only those that a run uses.
+
+A built-in pass is the ModulePass in `passes/<its name, with underscores>.py`. Others come from files that the
+user loads, and from the `qopt.passes` entry points of installed packages.
+"""
+
+import os
+import sys
+from functools import cache
+from importlib import import_module
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+from xdsl.passes import ModulePass
+
+from qopt.dialects.errors import QoptError, suggestion
+
+if TYPE_CHECKING:
+    from importlib.metadata import EntryPoint
+
+ENTRY_POINT_GROUP = "qopt.passes"
+
+
+class Registry:
+    """The passes that one run can name."""
+
+    def __init__(self) -> None:
+        self._loaded: dict[str, type[ModulePass]] = {}
+
+    def load(self, path: str | os.PathLike[str]) -> ModuleType:
+        """Runs a Python file, and adds the passes that it defines."""
+        module = _run_file(os.fspath(path))
+        for name, found in _passes_in(module).items():
+            if name in self._loaded or _built_in(name):
+                raise QoptError(f"there is already a pass called '{name}'; rename this one", place=os.fspath(path))
+            self._loaded[name] = found
+        return module
+
+    def find(self, name: str) -> type[ModulePass]:
+        """The pass with this name. A built-in one also answers to LiteRT's name for it, with `tfl-` in front."""
+        found = self._loaded.get(name) or _built_in(name.removeprefix("tfl-"))
+        if found is None and name in _entry_points():
+            found = _load_entry_point(_entry_points()[name])
+        if found is None:
+            raise QoptError(f"unknown pass '{name}'{suggestion(name, self.names()) or '; --help lists the passes'}")
+        return found
+
+    def names(self) -> list[str]:
+        """Every name that `find` answers to."""
+        return [*self._loaded, *_entry_points(), *(p + name for name in built_in_passes() for p in ("", "tfl-"))]
+
+    def all(self) -> dict[str, type[ModulePass]]:
+        return {name: self.find(name) for name in sorted({*self._loaded, *_entry_points(), *built_in_passes()})}
+
+
+def built_in_passes() -> dict[str, type[ModulePass]]:
+    """All of qopt's own passes by short name. This imports every one."""
+    return {name: found for name in _module_names() if (found := _built_in(name))}
+
+
+@cache
+def _module_names() -> list[str]:
+    files = sorted(os.listdir(os.path.dirname(__file__)))
+    return [file[:-3].replace("_", "-") for file in files if file.endswith(".py") and not file.startswith("_")]
+
+
+def _built_in(name: str) -> type[ModulePass] | None:
+    if name not in _module_names():
+        return None
+    return _passes_in(import_module(f"qopt.passes.{name.replace('-', '_')}")).get(name)
+
+
+def _passes_in(module: ModuleType) -> dict[str, type[ModulePass]]:
+    classes = [value for value in vars(module).values() if isinstance(value, type) and ModulePass in value.__mro__]
+    return {cls.name: cls for cls in classes if cls.__module__ == module.__name__ and "name" in vars(cls)}
+
+
+@cache
+def _entry_points() -> "dict[str, EntryPoint]":
+    from importlib.metadata import entry_points
+
+    return {entry.name: entry for entry in entry_points(group=ENTRY_POINT_GROUP)}
+
+
+def _load_entry_point(entry: "EntryPoint") -> type[ModulePass]:
+    try:
+        found = entry.load()
+    except Exception as error:
+        raise QoptError(f"cannot load the pass '{entry.name}' from {entry.value}: {error}") from error
+    if not (isinstance(found, type) and issubclass(found, ModulePass)):
+        raise QoptError(f"the entry point '{entry.name}' must name a ModulePass class, not {entry.value}")
+    return found
+
+
+def _run_file(path: str) -> ModuleType:
+    """Runs a file as a module. As with a script, it can import the files beside it."""
+    with open(path, "rb") as file:
+        source = file.read()
+    module = ModuleType(f"qopt_loaded_{len(sys.modules)}")
+    module.__file__ = path
+    sys.modules[module.__name__] = module
+    sys.path.append(os.path.dirname(os.path.abspath(path)))
+    try:
+        exec(compile(source, path, "exec"), vars(module))
+    except Exception as error:
+        raise QoptError(f"{type(error).__name__}: {error}", place=place_in(path, error) or path) from error
+    return module
+
+
+def place_in(path: str, error: Exception) -> str | None:
+    """The last line of a Python file that ran before an exception, as `file:line`."""
+    from traceback import extract_tb
+
+    lines = [frame.lineno for frame in extract_tb(error.__traceback__) if frame.filename == path]
+    if isinstance(error, SyntaxError) and error.filename == path:
+        lines.append(error.lineno)
+    return f"{path}:{lines[-1]}" if lines else None

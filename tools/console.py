@@ -1,0 +1,71 @@
+"""How every command starts and ends. This module imports nothing slow, so that it is in charge from the start."""
+
+import gc
+import os
+import signal
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NoReturn
+
+
+def run(program: str, command: Callable[[], int | None], *, collect_garbage: bool = False) -> NoReturn:
+    """Runs a command as the whole process, and exits with its status, or with one message if it fails.
+
+    Call this before importing NumPy or xDSL. IR is all cycles and nearly all alive, so the collector would only
+    spend time; a command that drops many modules asks for `collect_garbage`.
+    """
+    if collect_garbage:
+        gc.set_threshold(100_000)
+    else:
+        gc.disable()
+    signal.signal(signal.SIGTERM, _terminate)
+    status = status_of(program, command)
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(OSError, AttributeError):
+            stream.flush()
+    # Freeing a large module object by object would take a tenth of the run.
+    os._exit(status)
+
+
+def status_of(program: str, command: Callable[[], int | None]) -> int:
+    """Runs a command, reports how it failed if it did, and gives its exit status."""
+    try:
+        try:
+            return command() or 0
+        finally:
+            if sys.stdout:
+                sys.stdout.flush()
+    except SystemExit as stop:
+        if not isinstance(stop.code, str):
+            return stop.code or 0
+        message = stop.code
+    except BrokenPipeError:
+        return 128 + 13
+    except KeyboardInterrupt:
+        print(f"{program}: interrupted", file=sys.stderr)
+        return 128 + signal.SIGINT
+    except Exception as error:
+        if os.environ.get("QOPT_TRACEBACK"):
+            raise
+        message = _describe(program, error)
+    print(message, file=sys.stderr)
+    return 1
+
+
+def _describe(program: str, error: Exception) -> str:
+    from qopt.dialects.errors import QoptError
+
+    if isinstance(error, QoptError):
+        diagnostic = error.diagnostic
+        return str(diagnostic._replace(place=diagnostic.place or program))
+    if isinstance(error, OSError):
+        return f"{error.filename or program}: error: {error.strerror or error}"
+    if isinstance(error, MemoryError):
+        return f"{program}: error: out of memory"
+    return f"{program}: internal error: {type(error).__name__}: {error} (QOPT_TRACEBACK=1 shows where)"
+
+
+def _terminate(number: int, _: object) -> NoReturn:
+    """Unwinds, so that a half-written output is removed."""
+    raise SystemExit(128 + number)

@@ -1,0 +1,49 @@
+"""`qopt --help`, made from the flags, and from the passes' docstrings and options."""
+
+import dataclasses
+import inspect
+import textwrap
+from importlib.metadata import version
+from typing import Any
+
+from xdsl.passes import ModulePass
+
+from qopt.passes.pipeline import describe, option_fields, option_type
+from qopt.passes.registry import Registry
+from qopt.tools.driver.flags import SWITCHES, VALUED
+
+_USAGE = """\
+usage: qopt [INPUT] [-PASS[="OPTION=VALUE ..."]]... [FLAG]... [-o OUTPUT]
+
+Reads MLIR text, a .tflite or a .circle (by default from standard input), runs passes in the order given, and
+writes the result. Flags and passes take one dash or two. Each built-in pass also answers to -tfl-NAME."""
+
+
+def version_text() -> str:
+    return f"qopt {version('qopt')}"
+
+
+def help_text(registry: Registry) -> str:
+    lines = [_USAGE, "", "Flags:"]
+    lines += [_row(f"  -{name} {value}", text) for name, (value, text) in VALUED.items()]
+    lines += [_row(f"  -{name}", text) for name, text in SWITCHES.items()]
+    lines += ["", "Passes and their options:"]
+    for name, pass_class in registry.all().items():
+        lines.append(_row(f"  -{name}", (inspect.getdoc(pass_class) or "").partition("\n\n")[0]))
+        for option, field in option_fields(pass_class).items():
+            lines.append(_row(f"      {option}", _option_help(pass_class, field)))
+    return "\n".join(lines)
+
+
+def _option_help(pass_class: type[ModulePass], field: dataclasses.Field[Any]) -> str:
+    facts, default = describe(option_type(pass_class, field)), field.default
+    if default not in (dataclasses.MISSING, None, (), ""):
+        text = ",".join(map(str, default)) if isinstance(default, tuple) else str(default)
+        facts += f"; default {text.lower() if isinstance(default, bool) else text}"
+    return f"{field.metadata.get('help', '')} [{facts}]".strip()
+
+
+def _row(term: str, text: str) -> str:
+    margin = " " * 36
+    body = textwrap.fill(text, 118, initial_indent=margin, subsequent_indent=margin, break_on_hyphens=False)
+    return f"{term}\n{body}" if len(term) >= len(margin) - 1 else term + body[len(term) :]

@@ -1,0 +1,25 @@
+"""`qopt`: reads MLIR text or a model, runs passes on it, and writes the result."""
+
+import os
+import sys
+
+from qopt.tools import console
+
+
+def main() -> None:
+    # No pass multiplies large matrices, and starting BLAS's threads is a third of the time that NumPy takes to load.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    console.run("qopt", lambda: run(sys.argv[1:]))
+
+
+def run(arguments: list[str]) -> int:
+    """Runs the command in this process, and gives its exit status."""
+    from qopt.tools.driver.flags import parse_flags
+    from qopt.tools.driver.job import Job
+
+    flags = parse_flags(arguments)
+    return Job(flags).run()
+
+
+if __name__ == "__main__":
+    main()
