@@ -3,10 +3,12 @@
 from functools import cache
 from typing import Any
 
-from xdsl.ir import BuiltinAttribute, Data, Operation, OpTraits, TypeAttribute
+from xdsl.ir import BuiltinAttribute, Data, OpTraits, TypeAttribute
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 from xdsl.traits import IsTerminator, NoTerminator
+
+from qopt.dialects.operation import PlainOp
 
 
 class OpaqueAttr(Data[str], BuiltinAttribute):
@@ -28,7 +30,7 @@ class OpaqueType(OpaqueAttr, TypeAttribute):
     """A type kept as its whole text, such as `!tf_type.string`."""
 
 
-class OpaqueOp(Operation):
+class OpaqueOp(PlainOp):
     """An op of an unknown dialect. It may have any effect, and may end a block."""
 
     traits = OpTraits(tuple)

@@ -5,15 +5,16 @@ from math import prod
 from typing import cast
 
 from xdsl.dialects.builtin import AnyFloat, DenseIntOrFPElementsAttr, IntegerAttr, LocationAttr, f32
-from xdsl.ir import Attribute, Dialect, Operation, OpTraits, SSAValue
+from xdsl.ir import Attribute, Dialect, OpTraits, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
+from qopt.dialects.operation import PlainOp
 from qopt.dialects.tensors import dense_from_bytes, element_type, shape_of, tensor_type, to_array
 
 _PAIR = tensor_type((2,), f32)
 
 
-class StatsOp(Operation):
+class StatsOp(PlainOp):
     """Passes a tensor on, and records its range: `layerStats` for all of it, `axisStats` for slices from `axis` on."""
 
     name = "quantfork.stats"

@@ -90,8 +90,6 @@ class _OpPrinter(AttributePrinter):
         return f"{op.name} {self._operands(op)}{self._attributes(op.attributes | op.properties)} : {types.pop()}"
 
     def _custom_form(self, op: Operation) -> str:
-        if op.name == "arith.constant":
-            return f"{op.name}{self._attributes(op.attributes)} {self.text(op.properties['value'])}"
         self.pieces = [op.name.removeprefix("func.") if isinstance(op.parent_op(), FuncOp) else op.name]
         op.print(self)
         return "".join(self.pieces)
