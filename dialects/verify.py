@@ -45,6 +45,8 @@ class _Verifier:
                 raise VerifyException("must be the last operation in its block")
             if type(op) is CallOp:
                 self._verify_call(op)
+            elif type(op) is ModuleOp:
+                _verify_module(op)
             else:
                 op.verify_()
         except VerifyException as error:
@@ -87,6 +89,12 @@ class _Verifier:
 @cache
 def _must_be_last(op_class: type[Operation]) -> bool:
     return op_class.get_trait(IsTerminator) is not None
+
+
+def _verify_module(op: ModuleOp) -> None:
+    """xDSL's own check walks every op once more."""
+    if op.operands or op.results or [len(region.blocks) for region in op.regions] != [1]:
+        raise VerifyException("holds one region of one block, and has no operands or results")
 
 
 def _values_of(block: Block) -> list[SSAValue]:

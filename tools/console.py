@@ -1,11 +1,13 @@
 """How every command starts and ends. This module imports nothing slow, so that it is in charge from the start."""
 
+import dataclasses
 import gc
 import os
 import signal
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from typing import NoReturn
 
 
@@ -20,6 +22,7 @@ def run(program: str, command: Callable[[], int | None], *, collect_garbage: boo
     else:
         gc.disable()
     signal.signal(signal.SIGTERM, _terminate)
+    _reuse_dataclass_code()
     status = status_of(program, command)
     for stream in (sys.stdout, sys.stderr):
         with suppress(OSError, AttributeError):
@@ -64,6 +67,12 @@ def _describe(program: str, error: Exception) -> str:
     if isinstance(error, MemoryError):
         return f"{program}: error: out of memory"
     return f"{program}: internal error: {type(error).__name__}: {error} (QOPT_TRACEBACK=1 shows where)"
+
+
+def _reuse_dataclass_code() -> None:
+    """Importing xDSL compiles over a thousand dataclass methods, half of them repeats. This compiles each once."""
+    compiled = cache(lambda source: compile(source, "<string>", "exec"))
+    vars(dataclasses)["exec"] = lambda source, *scopes: exec(compiled(source), *scopes)
 
 
 def _terminate(number: int, _: object) -> NoReturn:
