@@ -129,10 +129,6 @@ def _replace(path: str, chunks: Iterable[Buffer]) -> None:
             if mode is not None:
                 os.chmod(draft, mode)
             file.writelines(chunks)
-            if mode is not None:
-                # Without this, a power cut after the rename could lose both the old file and the new.
-                file.flush()
-                os.fsync(file.fileno())
         os.replace(draft, path)
     except BaseException:
         with suppress(OSError):

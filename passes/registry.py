@@ -47,7 +47,7 @@ class Registry:
 
     def names(self) -> list[str]:
         """Every name that `find` answers to."""
-        return [*self._loaded, *_entry_points(), *(p + name for name in built_in_passes() for p in ("", "tfl-"))]
+        return [*self._loaded, *_entry_points(), *(p + name for name in built_in_names() for p in ("", "tfl-"))]
 
     def all(self) -> dict[str, type[ModulePass]]:
         return {name: self.find(name) for name in sorted({*self._loaded, *_entry_points(), *built_in_passes()})}
@@ -55,17 +55,18 @@ class Registry:
 
 def built_in_passes() -> dict[str, type[ModulePass]]:
     """All of qopt's own passes by short name. This imports every one."""
-    return {name: found for name in _module_names() if (found := _built_in(name))}
+    return {name: found for name in built_in_names() if (found := _built_in(name))}
 
 
 @cache
-def _module_names() -> list[str]:
-    files = sorted(os.listdir(os.path.dirname(__file__)))
-    return [file[:-3].replace("_", "-") for file in files if file.endswith(".py") and not file.startswith("_")]
+def built_in_names() -> list[str]:
+    """The short names of qopt's own passes, read off their files."""
+    stems = {file[:-3] for file in os.listdir(os.path.dirname(__file__)) if file.endswith(".py")}
+    return sorted(stem.replace("_", "-") for stem in stems - {"__init__", "pipeline", "registry"})
 
 
 def _built_in(name: str) -> type[ModulePass] | None:
-    if name not in _module_names():
+    if name not in built_in_names():
         return None
     return _passes_in(import_module(f"qopt.passes.{name.replace('-', '_')}")).get(name)
 
