@@ -80,10 +80,7 @@ def _retype_read(read: Operation, params: QuantParams) -> None:
     if params_of(old) == params:
         return
     edit.retype(value, quantized_type(old, params))
-    if params_of(old):
-        restore = QuantizeOp.of(value, old, read.location)
-    else:
-        restore = DequantizeOp.of(value, read.location)
+    restore = QuantizeOp.of(value, old, read.location) if params_of(old) else DequantizeOp.of(value, read.location)
     edit.insert_after(read, restore)
     edit.replace_uses(value, restore.results[0], but=restore)
 

@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from xdsl.traits import Commutative
 
 from qopt.dialects.tfl.base import OpSpec
 from qopt.dialects.traits import (
@@ -125,18 +126,19 @@ UNARY = [
 ]
 
 BINARY = [
-    OpSpec("add", "lhs rhs", *EVERYWHERE),
+    OpSpec("add", "lhs rhs", *EVERYWHERE, Commutative()),
     OpSpec("sub", "lhs rhs", *EVERYWHERE),
-    OpSpec("mul", "lhs rhs", *EVERYWHERE),
+    OpSpec("mul", "lhs rhs", *EVERYWHERE, Commutative()),
     OpSpec("div", "lhs rhs", *MICRO_8_BIT),
     OpSpec("prelu", "input alpha", *MICRO_8_BIT, Coefficients(1)),
     OpSpec("squared_difference", "lhs rhs", Quantizable(), Kernels(litert=(8,))),
-    OpSpec("maximum", "lhs rhs", *EVERYWHERE, MOVES),
-    OpSpec("minimum", "lhs rhs", *EVERYWHERE, MOVES),
+    OpSpec("maximum", "lhs rhs", *EVERYWHERE, MOVES, Commutative()),
+    OpSpec("minimum", "lhs rhs", *EVERYWHERE, MOVES, Commutative()),
     OpSpec("pow", "lhs rhs"),
     OpSpec("add_n", "inputs*"),
-    *(OpSpec(name, "lhs rhs", *MICRO_8_BIT) for name in ("equal", "less", "less_equal", "greater_equal")),
-    OpSpec("not_equal", "lhs rhs", Kernels(micro=(8,))),
+    *(OpSpec(name, "lhs rhs", *MICRO_8_BIT) for name in ("less", "less_equal", "greater_equal")),
+    OpSpec("equal", "lhs rhs", *MICRO_8_BIT, Commutative()),
+    OpSpec("not_equal", "lhs rhs", Kernels(micro=(8,)), Commutative()),
     OpSpec("greater", "lhs rhs", *EVERYWHERE),
 ]
 

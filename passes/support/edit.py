@@ -175,14 +175,14 @@ def location_of(value: SSAValue) -> Any:
     return getattr(value, "location", None) or cast(Operation, value.owner.parent_op()).location
 
 
-def make_pair(value: SSAValue, params: QuantParams, location: Any = None, volatile: bool = False) -> SSAValue:
-    """Add a quantize and a dequantize right after `value` is defined, and return the result, as yet unused."""
-    location = location or location_of(value)
+def make_pair(value: SSAValue, params: QuantParams, after: Operation | None = None, volatile: bool = False) -> SSAValue:
+    """Add a quantize and a dequantize of `value`, `after` an op or else its definition. Returns the unused result."""
+    location = after.location if after else location_of(value)
     quantize = QuantizeOp.of(value, quantized_type(value.type, params), location)
     if volatile:
         quantize.attributes[VOLATILE] = _UNIT
     dequantize = DequantizeOp.build(quantize.results, [value.type], location)
-    insert_after(value.owner, quantize)
+    insert_after(after or value.owner, quantize)
     insert_after(quantize, dequantize)
     return dequantize.results[0]
 

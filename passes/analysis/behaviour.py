@@ -1,0 +1,73 @@
+"""Questions about one op that LiteRT's passes share, answered from its traits and attributes."""
+
+from math import prod
+from typing import Any, cast
+
+from xdsl.dialects.builtin import FusedLoc, NameLoc, StringAttr
+from xdsl.ir import Operation
+
+from qopt.dialects.tensors import shape_of
+from qopt.dialects.tfl import constant_value
+from qopt.dialects.traits import Coefficients, Quantizable, Rearranges, SameScale, Weighted, trait
+from qopt.numerics.params import QuantParams
+
+_FULLY_QUANTIZABLE = StringAttr("fully_quantizable")
+
+
+def is_quantizable(op: Operation) -> bool:
+    """Whether LiteRT's converter gives `op` quantized tensors. An op that it does not know may ask by attribute."""
+    if trait(op, Quantizable):
+        return True
+    return bool(op.attributes) and op.attributes.get("_tfl_quant_trait") == _FULLY_QUANTIZABLE and not is_wrapped(op)
+
+
+def is_wrapped(op: Operation) -> bool:
+    """Whether `op` is the body of a `tfl.custom_tf`, which stands for it."""
+    return cast(Operation, op.parent_op()).name == "tfl.custom_tf"
+
+
+def shares_scale(op: Operation) -> bool:
+    """Whether LiteRT's converter gives all of the op's real operands and results one scale."""
+    same = trait(op, SameScale)
+    return same is not None and same.in_converter
+
+
+def custom_code(op: Operation) -> str | None:
+    """The name of a custom operator."""
+    code = op.properties.get("custom_code")
+    return code.data if isinstance(code, StringAttr) else None
+
+
+def location_names(op: Operation) -> list[str]:
+    """The names in the op's location. For an imported model they are those of its result tensors."""
+    parts = cast(Any, op.location).locations.data if isinstance(op.location, FusedLoc) else [op.location]
+    return [part.desc.data for part in parts if isinstance(part, NameLoc)]
+
+
+def weights_operand(op: Operation) -> tuple[int, int | None] | None:
+    """The operand that LiteRT's converter quantizes as weights, and its channel axis."""
+    if (weighted := trait(op, Weighted)) and weighted.in_converter and trait(op, Quantizable):
+        return weighted.weights, weighted.channel_axis
+    coefficients = trait(op, Coefficients)
+    return (coefficients.operand, None) if coefficients else None
+
+
+def permutation(op: Operation) -> list[int] | None:
+    """The constant order of axes of an op that transposes."""
+    index = cast(Rearranges, trait(op, Rearranges)).permutation
+    order = None if index is None else constant_value(op.operands[index])
+    return None if order is None else (order % max(order.size, 1)).tolist()
+
+
+def rearranged_params(op: Operation, params: QuantParams) -> QuantParams | None:
+    """Per-axis parameters of the operand of an op that `Rearranges`, for its result. None if the axis is broken up."""
+    axis = cast(int, params.axis)
+    if cast(Rearranges, trait(op, Rearranges)).permutation is not None:
+        order = permutation(op)
+        return params._replace(axis=order.index(axis)) if order and axis in order else None
+    old, new = shape_of(op.operands[0].type), shape_of(op.results[0].type)
+    if old is None or new is None or -1 in old[axis:]:
+        return None
+    slices = old[axis], prod(old[axis + 1 :])
+    matches = [i for i in range(len(new)) if (new[i], prod(new[i + 1 :])) == slices]
+    return params._replace(axis=matches[-1]) if matches else None

@@ -1,0 +1,258 @@
+"""Spreads quantization parameters through a function, under each op's constraints, without editing it."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple, cast
+
+from xdsl.dialects.builtin import NoneType
+from xdsl.ir import Operation, SSAValue
+
+from qopt.dialects.arith import ConstantOp
+from qopt.dialects.quant import params_of
+from qopt.dialects.tensors import is_float, shape_of
+from qopt.dialects.tfl import QuantizeOp
+from qopt.dialects.traits import Bias, FixedOutput, Rearranges, Recurrent, SameScale, Weighted, trait
+from qopt.numerics import ranges
+from qopt.numerics.params import QuantParams, Storage
+from qopt.passes.analysis.behaviour import is_quantizable, rearranged_params, shares_scale, weights_operand
+from qopt.passes.support import edit
+from qopt.passes.support.constants import float_attr, float_values
+
+Operand = tuple[Operation, int]
+
+
+class Policy(NamedTuple):
+    """How to choose the parameters that nothing in the IR dictates."""
+
+    signed: bool
+    bits: int
+    per_channel: bool
+    single: bool
+    """Compute scales in float32."""
+    constants: bool
+    """Take a constant's parameters from its values."""
+    fixed_outputs: bool
+    """Give an op with a fixed output its parameters."""
+
+
+@dataclass(eq=False, slots=True)
+class Scale:
+    """What is decided for one tensor."""
+
+    params: QuantParams | None = None
+    given: bool = False
+    """Whether `params` is in the IR already."""
+    volatile: bool = True
+    """Whether its pair may go again if no op comes to use it."""
+    produced: QuantParams | None = None
+    """What its producer must give, where that is not `params`."""
+    wanted: dict[QuantParams, list[Operand]] = field(default_factory=dict)
+    """What some of its users must get, where that is not `params`."""
+    private: dict[Operand, QuantParams] = field(default_factory=dict)
+    """The users of a constant that need a copy of their own, and its parameters."""
+
+
+def biases_of(op: Operation) -> tuple[Bias, ...]:
+    if recurrent := trait(op, Recurrent):
+        return recurrent.biases
+    weighted = trait(op, Weighted)
+    if weighted is None or weighted.bias is None:
+        return ()
+    return (Bias(weighted.bias, (weighted.input, weighted.weights)),)
+
+
+def has_own_range(user: Operation, index: int) -> bool:
+    """Whether a constant in this place is quantized by its values, rather than by the tensors around it."""
+    if type(user) is QuantizeOp or shares_scale(user):
+        return False
+    return all(bias.operand != index for bias in biases_of(user))
+
+
+class Propagation:
+    """Visits ops from last to first, and again whenever one of their tensors gets parameters that they wait for.
+
+    `scales` maps a quantized value, or a float value that has no quantize op, to its `Scale`.
+    """
+
+    def __init__(self, function: Operation, policy: Policy) -> None:
+        self.policy = policy
+        self.scales: dict[SSAValue, Scale] = {}
+        self._pending = [op for op in edit.ops_in(function) if type(op) is ConstantOp or is_quantizable(op)]
+        self._waiting = set(self._pending)
+        # As in LiteRT, other ops' results get no quantize op that they do not have already.
+        self.quantizable = frozenset(self._pending)
+        while self._pending:
+            op = self._pending.pop()
+            if op in self._waiting and self._visit(op):
+                self._waiting.remove(op)
+
+    def _scale(self, value: SSAValue) -> Scale:
+        scale = self.scales.get(value)
+        if scale is None:
+            params = params_of(value.type)
+            scale = self.scales[value] = Scale(params, params is not None)
+        return scale
+
+    def _of_operand(self, value: SSAValue) -> Scale:
+        return self._scale(edit.dequantized(value) or value)
+
+    def _of_result(self, value: SSAValue) -> Scale:
+        return self._scale(edit.quantized(value) or value)
+
+    def _set_result(self, value: SSAValue, params: QuantParams) -> None:
+        scale = self._of_result(value)
+        if scale.params is None:
+            scale.params = params
+            self._pending += edit.users(value)
+        elif scale.params != params:
+            scale.produced = params
+
+    def _set_operand(self, op: Operation, index: int, params: QuantParams) -> None:
+        value = op._operands[index]
+        scale = self._of_operand(value)
+        if scale.params is None:
+            scale.params = params
+            if source := edit.producer(value):
+                self._pending.append(source)
+        elif scale.params != params:
+            operands = scale.wanted.setdefault(params, [])
+            if (op, index) not in operands[-len(op._operands) :]:
+                operands.append((op, index))
+
+    def _visit(self, op: Operation) -> bool:
+        """Apply the op's constraints. Returns False if it has to wait for more parameters."""
+        if type(op) is ConstantOp:
+            if self.policy.constants:
+                self._choose_for_constant(op.results[0])
+            return True
+        if shares_scale(op):
+            return self._share(op)
+        if (fixed := trait(op, FixedOutput)) and self.policy.fixed_outputs and is_float(op.results[0].type):
+            self._set_result(op.results[0], _fixed_params(fixed, self.policy))
+        return self._derive_biases(op)
+
+    def _choose_for_constant(self, value: SSAValue) -> None:
+        own = [use for use in edit.uses(value) if has_own_range(use.operation, use.index)]
+        values = float_values(value) if own else None
+        if values is None or self._of_result(value).params:
+            return
+        roles = ((use.index, weights_operand(use.operation)) for use in own)
+        weights = next((role for index, role in roles if role and role[0] == index), None)
+        signed, _, per_channel, single, _, _ = self.policy
+        storage = Storage.of(8, signed, narrow=weights is not None)
+        if weights and signed:
+            axis = weights[1] if per_channel and (weights[1] or 0) < values.ndim else None
+            params = ranges.weight_params(values, storage, axis, single)
+        else:
+            params = ranges.constant_params(values, storage, single)
+        if params:
+            self._set_result(value, params)
+
+    def _share(self, op: Operation) -> bool:
+        operands = [self._of_operand(value) for value in op._operands]
+        results = [self._of_result(value) for value in op.results]
+        source = _deciding(operands, results)
+        if source is None:
+            return False
+        params = cast(QuantParams, source.params)
+        if params.axis is not None:
+            self._share_channels(op, operands[0].params)
+            return True
+        rescales = cast(SameScale, trait(op, SameScale)).except_uint8 and params.storage[:2] == (8, False)
+        for index, value in enumerate(op._operands):
+            if is_float(value.type) and not (rescales and operands[index].params):
+                self._set_operand(op, index, params)
+        for value, scale in zip(op.results, results, strict=True):
+            if is_float(value.type) and not (rescales and scale.params):
+                self._set_result(value, params)
+        return True
+
+    def _share_channels(self, op: Operation, params: QuantParams | None) -> None:
+        """Scales along an axis get through an op only if it is known where that axis goes."""
+        result = op.results[0]
+        if params and params.axis is not None and trait(op, Rearranges) and is_float(result.type):
+            moved = rearranged_params(op, params)
+            if moved and not self._of_result(result).params:
+                self._set_result(result, moved)
+                self._of_result(result).volatile = False
+
+    def _derive_biases(self, op: Operation) -> bool:
+        done, complete = set(), True
+        for bias in biases_of(op):
+            if bias.operand in done or not _has_all(op, bias):
+                continue
+            done.add(bias.operand)
+            if not self._of_operand(op._operands[bias.operand]).params:
+                complete &= self._derive_bias(op, bias)
+        return complete
+
+    def _derive_bias(self, op: Operation, bias: Bias) -> bool:
+        factors = [
+            params_of(op.properties[factor])
+            if isinstance(factor, str)
+            else self._of_operand(op._operands[factor]).params
+            for factor in bias.factors
+        ]
+        if None in factors:
+            return False
+        known = cast(list[QuantParams], factors)
+        axis = max(len(shape_of(op._operands[bias.operand].type) or ()) - 1, 0)
+        params = ranges.bias_params(known, axis, gain=bias.gain, single=self.policy.single)
+        if params is None:
+            return False
+        if weighted := trait(op, Weighted):
+            params = self._make_room(op, weighted, params, *known)
+        self._set_operand(op, bias.operand, params)
+        return True
+
+    def _make_room(
+        self, op: Operation, roles: Weighted, bias: QuantParams, inputs: QuantParams, weights: QuantParams
+    ) -> QuantParams:
+        """Coarsen 8-bit weights whose bias would overflow. Returns the parameters of the bias."""
+        filter_ = op._operands[roles.weights]
+        if not inputs.storage.bits == weights.storage.bits == 8 or float_attr(filter_) is None:
+            return bias
+        values = float_values(op._operands[cast(int, roles.bias)])
+        if values is None:
+            return bias
+        bias, coarser = ranges.make_room_for_bias(values, bias, inputs.scale, weights)
+        if coarser != weights:
+            scale = self._scale(filter_)
+            if len(edit.uses(filter_)) - len(scale.private) == 1:
+                scale.params = coarser
+            else:
+                scale.private[op, roles.weights] = coarser
+        return bias
+
+
+def _deciding(operands: list[Scale], results: list[Scale]) -> Scale | None:
+    """The tensor whose parameters an op that does not rescale takes for all.
+
+    What the IR gives comes before what was inferred. Then an only operand comes first, then an only result.
+    """
+    ranked = results + operands if len(results) == 1 and len(operands) != 1 else operands + results
+    inferred = None
+    for scale in ranked:
+        if scale.given:
+            return scale
+        if inferred is None and scale.params:
+            inferred = scale
+    return inferred
+
+
+def _has_all(op: Operation, bias: Bias) -> bool:
+    """Whether the bias is float, and the op has every tensor that its scale comes from."""
+    operands = op._operands
+    if bias.operand >= len(operands) or not is_float(operands[bias.operand].type):
+        return False
+    return all(
+        factor in op.properties
+        if isinstance(factor, str)
+        else factor < len(operands) and type(operands[factor].type) is not NoneType
+        for factor in bias.factors
+    )
+
+
+def _fixed_params(fixed: FixedOutput, policy: Policy) -> QuantParams:
+    scale, zero_point = (fixed.scale, fixed.zero_point) if policy.bits == 8 else fixed.converter16 or (fixed.scale16, 0)
+    storage = Storage.of(policy.bits, policy.signed)
+    return QuantParams(storage, (scale,), (zero_point if policy.signed else zero_point + (1 << policy.bits - 1),))

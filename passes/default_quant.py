@@ -1,0 +1,66 @@
+"""`-default-quant`: one assumed range for every tensor that has none."""
+
+import math
+from dataclasses import dataclass, field
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation, SSAValue
+from xdsl.passes import ModulePass
+
+from qopt.dialects.errors import QoptError
+from qopt.dialects.quant import params_of
+from qopt.dialects.tensors import is_float
+from qopt.dialects.traits import Weighted, trait
+from qopt.numerics import ranges
+from qopt.numerics.params import QuantParams, Storage
+from qopt.passes.analysis.behaviour import is_quantizable, is_wrapped
+from qopt.passes.support import edit
+from qopt.passes.support.tidy import CONSTANTS
+
+
+def _undecided(function: Operation) -> list[SSAValue]:
+    ops = [op for op in edit.ops_in(function) if (op.name in CONSTANTS or is_quantizable(op)) and not is_wrapped(op)]
+    values = [*edit.entry_block(function).args, *(result for op in ops for result in op.results)]
+    return [value for value in values if is_float(value.type) and not edit.quantized(value)]
+
+
+def _biased_op(value: SSAValue) -> tuple[Operation, Weighted] | None:
+    """An op that has `value` for its bias."""
+    for use in edit.uses(value):
+        if (roles := trait(use.operation, Weighted)) and roles.bias == use.index:
+            return use.operation, roles
+    return None
+
+
+def _bias_params(op: Operation, roles: Weighted) -> QuantParams | None:
+    operands = op.operands[roles.input], op.operands[roles.weights]
+    inputs, weights = (params_of((edit.dequantized(operand) or operand).type) for operand in operands)
+    return ranges.bias_params([inputs, weights]) if inputs and weights else None
+
+
+@dataclass(frozen=True)
+class DefaultQuantPass(ModulePass):
+    """Gives each float tensor that has no parameters a pair for one 8-bit range, to try a model's speed without data.
+
+    Covers arguments, constants and the results of quantizable ops. A bias gets the product of the scales of its
+    input and weights instead. Leaves alone a tensor that is quantized already.
+    """
+
+    name = "default-quant"
+
+    default_min: float = field(default=-1.0, metadata={"help": "The least value of the range."})
+    default_max: float = field(default=1.0, metadata={"help": "The greatest value of the range."})
+    is_signed: bool = field(default=False, metadata={"help": "Use int8 and not uint8."})
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        if not 0 < self.default_max - self.default_min < math.inf:
+            raise QoptError(
+                f"-{self.name} got the range {self.default_min} to {self.default_max}; "
+                "give a finite default-min below default-max"
+            )
+        default = ranges.range_params(self.default_min, self.default_max, Storage.of(8, self.is_signed))
+        for function in edit.functions(op):
+            values = [(value, _biased_op(value)) for value in _undecided(function)]
+            for value, biased in sorted(values, key=lambda pair: pair[1] is not None):
+                edit.add_pair(value, (biased and _bias_params(*biased)) or default)

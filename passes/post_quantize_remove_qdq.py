@@ -1,0 +1,28 @@
+"""`-post-quantize-remove-qdq`: back to float wherever a pair was only inferred."""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from qopt.passes.support import edit
+from qopt.passes.support.tidy import tidy
+from qopt.passes.support.volatile import remove_volatile_pairs
+
+
+@dataclass(frozen=True)
+class PostQuantizeRemoveQdqPass(ModulePass):
+    """Removes every `volatile` quantize op or quantized constant that is only dequantized again.
+
+    Unlike `-post-quantize` it does so on arguments and returned values too. Leaves alone the types of functions,
+    fused ops, and pairs that are not marked.
+    """
+
+    name = "post-quantize-remove-qdq"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for function in edit.functions(op):
+            tidy(function)
+            if remove_volatile_pairs(function, keep_boundary=False):
+                tidy(function)

@@ -1,0 +1,188 @@
+"""`-prepare-quantize`: from statistics to a quantize and dequantize pair on each tensor."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any, Literal, cast
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
+from xdsl.passes import ModulePass
+
+from qopt.dialects.arith import ConstantOp
+from qopt.dialects.errors import QoptError
+from qopt.dialects.quant import params_of, quantized_type
+from qopt.dialects.quantfork import StatsOp
+from qopt.dialects.tensors import is_float, shape_of, to_array
+from qopt.dialects.tfl import DequantizeOp, QuantizeOp
+from qopt.dialects.traits import Recurrent, trait
+from qopt.numerics import ranges
+from qopt.numerics.params import QuantParams, Storage
+from qopt.passes.analysis.flow import function_name
+from qopt.passes.analysis.scales import Policy, Propagation, has_own_range
+from qopt.passes.analysis.statistics import overruled_statistics
+from qopt.passes.support import edit
+from qopt.passes.support.constants import float_attr
+from qopt.passes.support.options import QdqMode
+from qopt.passes.support.pairs import write_scales
+from qopt.passes.support.recurrent import prepare_recurrent
+from qopt.passes.support.tidy import erase_dead_ops, respelled, tidy, use_arith_constants
+
+
+def _statistics(function: Operation) -> list[Operation]:
+    return [op for op in edit.ops_in(function) if type(op) is StatsOp]
+
+
+def _drop_overruled_statistics(function: Operation) -> None:
+    for stats in _statistics(function):
+        quantizes = [user for user in edit.users(stats.results[0]) if type(user) is QuantizeOp]
+        for quantize in quantizes:
+            edit.set_operand(quantize, 0, stats.operands[0])
+        if quantizes and edit.is_unused(stats):
+            edit.erase(stats)
+    for stats in overruled_statistics(_statistics(function)):
+        edit.replace(stats, stats.operands[0])
+
+
+def _require_finite(stats: StatsOp) -> None:
+    for name in ("layerStats", "axisStats"):
+        if name in stats.properties:
+            for bound in to_array(cast(Any, stats.properties[name])).ravel().tolist():
+                if not math.isfinite(bound):
+                    raise QoptError(f"{name} holds {bound}, which has no scale; calibrate on finite data", stats)
+
+
+def _statistics_params(stats: StatsOp, storage: Storage, single: bool) -> QuantParams:
+    def params(low: float, high: float) -> QuantParams:
+        return ranges.range_params(*ranges.calibrated_range(low, high, storage.bits == 16), storage, single)
+
+    if "axisStats" not in stats.properties:
+        return params(*stats.bounds)
+    properties = cast(dict[str, Any], stats.properties)
+    axis, shape = properties["axis"].value.data, shape_of(stats.results[0].type)
+    # There is a range for each index up to the axis, but there can only be a scale for each index along it.
+    slices = to_array(properties["axisStats"])
+    slices = slices.reshape(-1, shape[axis] if shape and shape[axis] > 0 else len(slices), 2)
+    each = list(map(params, slices[..., 0].min(0).tolist(), slices[..., 1].max(0).tolist()))
+    return QuantParams(storage, tuple(p.scale for p in each), tuple(p.zero_point for p in each), axis)
+
+
+def _make_signed(quantize: Operation) -> None:
+    value = quantize.results[0]
+    params = params_of(value.type)
+    if params and not params.storage.signed and all(type(user) is DequantizeOp for user in edit.users(value)):
+        bits, _, low, high = params.storage
+        shift = 1 << bits - 1
+        storage = Storage(bits, True, low - shift, high - shift)
+        signed = params._replace(storage=storage, zero_points=tuple(zero - shift for zero in params.zero_points))
+        edit.retype(value, quantized_type(value.type, signed))
+
+
+def _return_restored_values(function: Operation) -> None:
+    """A value that is both returned and quantized is returned dequantized, so that its producer can be fused."""
+    end = cast(Operation, edit.entry_block(function).last_op)
+    for index, value in enumerate(end.operands):
+        others = [user for user in edit.users(value) if user is not end]
+        if edit.producer(value) and len(others) == 1 and type(others[0]) is QuantizeOp:
+            restore = edit.sole_user(others[0].results[0])
+            if type(restore) is DequantizeOp and restore.parent is end.parent and restore.results[0].type == value.type:
+                edit.set_operand(end, index, restore.results[0])
+
+
+def _unshare_constants(function: Operation) -> None:
+    """Give a copy of a shared constant to each user that derives its scale from other tensors."""
+    for op in edit.ops_in(function):
+        if type(op) is ConstantOp and op.results[0].has_more_than_one_use() and float_attr(op.results[0]):
+            for use in edit.uses(op.results[0]):
+                if not has_own_range(use.operation, use.index):
+                    copy = respelled(op, type(op))
+                    edit.insert_before(op, copy)
+                    edit.set_operand(use.operation, use.index, copy.results[0])
+
+
+@dataclass(frozen=True)
+class PrepareQuantizePass(ModulePass):
+    """Decides each tensor's parameters, and records them as a `tfl.quantize` and `tfl.dequantize` pair.
+
+    Expects float ops, with `quantfork.stats` or such pairs on some tensors. Statistics become pairs. Parameters then
+    spread across ops that do not rescale, and come from an op's fixed output, from a constant's values, and for a
+    bias from its input and weights. Where two demands on one tensor differ, a requantize joins them. The pairs that
+    it adds are marked `volatile`. Every op stays float, and a tensor that nothing decides gets no pair.
+    """
+
+    name = "prepare-quantize"
+
+    quantize_signed: bool = field(default=False, metadata={"help": "Use signed integers, and symmetric weights."})
+    post_training_quantize: bool = field(
+        default=False,
+        metadata={"help": "Let ops' constraints overrule statistics, and prepare fused LSTM and SVDF ops if signed."},
+    )
+    activation_number_of_bits: Literal[8, 16] = field(default=8, metadata={"help": "The width of activations."})
+    disable_per_channel: bool = field(default=False, metadata={"help": "Give weights one scale in all."})
+    legacy_float_scale: bool = field(default=False, metadata={"help": "Compute scales in float32."})
+    quantize_allowlist: tuple[str, ...] = field(
+        default=(), metadata={"help": "Functions whose float arguments get the range 0 to 255 if they have none."}
+    )
+    disable_set_input_nodes_quantization_params: bool = field(
+        default=False, metadata={"help": "Give no argument that range."}
+    )
+    qdq_conversion_mode: QdqMode = field(
+        default="NONE",
+        metadata={"help": "For IR that has its pairs: Static or Dynamic fixes no op's output, Strict infers nothing."},
+    )
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for function in edit.functions(op):
+            use_arith_constants(function)
+            if self.post_training_quantize:
+                _drop_overruled_statistics(function)
+            elif function_name(function) in self.quantize_allowlist:
+                self._give_arguments_ranges(function)
+            policy = self._policy(function)
+            tidy(function)
+            self._convert_statistics(function)
+            _return_restored_values(function)
+            if self.qdq_conversion_mode != "Strict":
+                _unshare_constants(function)
+                write_scales(function, Propagation(function, policy))
+
+    @property
+    def _storage(self) -> Storage:
+        return Storage.of(self.activation_number_of_bits, self.quantize_signed)
+
+    def _policy(self, function: Operation) -> Policy:
+        """With no option that asks for quantization, and no pair to show it, a function's constants stay float."""
+        asked = self.post_training_quantize or self.quantize_signed or bool(self.quantize_allowlist)
+        infer = asked or any(type(op) is DequantizeOp for op in edit.entry_block(function).ops)
+        return Policy(
+            signed=self.quantize_signed,
+            bits=self.activation_number_of_bits,
+            per_channel=not self.disable_per_channel,
+            single=self.legacy_float_scale,
+            constants=infer,
+            fixed_outputs=infer and self.qdq_conversion_mode == "NONE",
+        )
+
+    def _give_arguments_ranges(self, function: Operation) -> None:
+        for argument in () if self.disable_set_input_nodes_quantization_params else edit.entry_block(function).args:
+            if is_float(argument.type) and type(edit.sole_user(argument)) not in (QuantizeOp, StatsOp):
+                edit.add_pair(argument, ranges.range_params(0, 255, self._storage))
+
+    def _convert_statistics(self, function: Operation) -> None:
+        ops = edit.ops_in(function)
+        statistics = [op for op in ops if type(op) is StatsOp]
+        for stats in statistics:
+            _require_finite(stats)
+        for op in ops if self.quantize_signed else ():
+            if type(op) is QuantizeOp:
+                _make_signed(op)
+            elif self.post_training_quantize and (roles := trait(op, Recurrent)):
+                prepare_recurrent(op, roles, self.activation_number_of_bits, self.legacy_float_scale)
+        storage, unused = self._storage, False
+        for stats in statistics:
+            if stats.parent and is_float(stats.results[0].type):
+                unused |= edit.is_unused(stats)
+                params = _statistics_params(stats, storage, self.legacy_float_scale)
+                edit.replace(stats, edit.make_pair(stats.operands[0], params, after=stats, volatile=True))
+        if unused:
+            erase_dead_ops(function)

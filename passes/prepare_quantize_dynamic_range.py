@@ -1,0 +1,139 @@
+"""`-prepare-quantize-dynamic-range`: narrower weights, with no calibration data."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Any, Literal, cast
+
+import numpy as np
+from xdsl.context import Context
+from xdsl.dialects.builtin import BoolAttr, ModuleOp, NoneType, f16
+from xdsl.ir import Operation, SSAValue, Use
+from xdsl.passes import ModulePass
+from xdsl.traits import IsTerminator
+
+from qopt.dialects.arith import ConstantOp
+from qopt.dialects.errors import QoptError
+from qopt.dialects.quantfork import StatsOp
+from qopt.dialects.tensors import dense_from_bytes, with_element_type
+from qopt.dialects.tfl import DequantizeOp, TflOp
+from qopt.dialects.traits import DynamicRange, trait
+from qopt.numerics import ranges
+from qopt.numerics.params import QuantParams, Storage
+from qopt.passes.analysis.behaviour import custom_code, location_names
+from qopt.passes.support import edit
+from qopt.passes.support.constants import float_values, is_splat
+from qopt.passes.support.options import custom_op_operands
+from qopt.passes.support.tidy import tidy, use_arith_constants
+
+_HALF_MAX = float(np.finfo(np.float16).max)
+
+
+def _store_as_half(constant: SSAValue, values: np.ndarray, uses: list[Use]) -> None:
+    """Values beyond float16's range saturate."""
+    source = cast(Operation, constant.owner)
+    values = values.flat[:1] if is_splat(values) else values
+    halves = values.clip(-_HALF_MAX, _HALF_MAX, out=np.empty(values.shape, np.float16))
+    half = ConstantOp.of(dense_from_bytes(with_element_type(constant.type, f16), halves.tobytes()), source.location)
+    half.attributes.update(source.attributes)
+    dequantize = DequantizeOp.of(half.results[0], source.location)
+    edit.insert_after(source, half)
+    edit.insert_after(half, dequantize)
+    for use in uses:
+        edit.set_operand(use.operation, use.index, dequantize.results[0])
+
+
+@dataclass(frozen=True)
+class PrepareQuantizeDynamicRangePass(ModulePass):
+    """Gives large constant weights a quantize and dequantize pair, or stores every float constant as float16.
+
+    Integer weights are symmetric, with a scale for each channel if the op can take that. An op that can is told to
+    quantize its inputs asymmetrically when it runs. Statistics are dropped. Leaves alone activations, the state of
+    fused ops, constants that are only returned and those that are not finite, and in integers, biases too.
+    """
+
+    name = "prepare-quantize-dynamic-range"
+
+    min_elements_for_weights: int = field(default=1024, metadata={"help": "Smaller weights do not become integers."})
+    weight_number_of_bits: Literal[8, 4] = field(
+        default=8, metadata={"help": "The width of integer weights. An op with no 4-bit kernel keeps to 8."}
+    )
+    enable_float16_quantization: bool = field(default=False, metadata={"help": "Use float16 and not integers."})
+    enable_dynamic_range_per_channel_quantization: bool = field(
+        default=True, metadata={"help": "Give each output channel its own scale."}
+    )
+    enable_dynamic_range_per_channel_quantization_for_dense_layers: bool = field(
+        default=True, metadata={"help": "Do so for matrices too."}
+    )
+    enable_custom_op_quantization: tuple[str, ...] = field(
+        default=(), metadata={"help": "The operands of custom ops that are weights: MyOp=1-3 for operands 1 and 3."}
+    )
+    keep_float: str = field(
+        default="", metadata={"help": "Leave the weights of ops whose kind or location matches this regex."}
+    )
+
+    def __post_init__(self) -> None:
+        try:
+            re.compile(self.keep_float)
+        except re.error as error:
+            raise QoptError(f"keep-float is '{self.keep_float}', which is not a regular expression: {error}") from None
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        customs = custom_op_operands(self, "enable_custom_op_quantization")
+        for function in edit.functions(op):
+            for stats in edit.ops_in(function):
+                if type(stats) is StatsOp:
+                    edit.replace(stats, stats.operands[0])
+            use_arith_constants(function)
+            tidy(function)
+            constants = [inner.results[0] for inner in edit.ops_in(function) if type(inner) is ConstantOp]
+            plans = [(constant, self._uses_to_narrow(constant, customs)) for constant in constants]
+            for constant, uses in plans:
+                if uses:
+                    narrow = _store_as_half if self.enable_float16_quantization else self._store_as_integers
+                    narrow(constant, cast(np.ndarray, float_values(constant)), uses)
+            tidy(function)
+
+    def _uses_to_narrow(self, constant: SSAValue, customs: dict[str, tuple[int, ...]]) -> list[Use]:
+        if float_values(constant) is None or "tfl.is_variable" in cast(Operation, constant.owner).attributes:
+            return []
+        uses = [use for use in edit.uses(constant) if not self._is_kept(use.operation)]
+        if self.enable_float16_quantization:
+            return [use for use in uses if not use.operation.has_trait(IsTerminator, value_if_unregistered=False)]
+        return [use for use in uses if use.index in self._weights_of(use.operation, customs)]
+
+    def _is_kept(self, op: Operation) -> bool:
+        return bool(self.keep_float) and any(re.search(self.keep_float, n) for n in (op.name, *location_names(op)))
+
+    def _weights_of(self, op: Operation, customs: dict[str, tuple[int, ...]]) -> list[int]:
+        """The operands of `op` that are to be integers."""
+        roles = trait(op, DynamicRange)
+        indices = roles.operands if roles else customs.get(custom_code(op) or "", ())
+        present = [i for i in indices if i < len(op.operands) and type(op.operands[i].type) is not NoneType]
+        large = [
+            index
+            for index in present
+            if (values := float_values(op.operands[index])) is not None and values.size >= self.min_elements_for_weights
+        ]
+        return [] if roles and roles.all_or_none and large != present else large
+
+    def _store_as_integers(self, constant: SSAValue, values: np.ndarray, uses: list[Use]) -> None:
+        restored: dict[tuple[int, int | None], SSAValue | None] = {}
+        for use in uses:
+            op, form = use.operation, self._form(use.operation, values)
+            if form not in restored:
+                params: QuantParams | None = ranges.weight_params(values, Storage.of(form[0], narrow=True), form[1])
+                restored[form] = params and edit.make_pair(constant, params)
+            if value := restored[form]:
+                edit.set_operand(op, use.index, value)
+                if isinstance(op, TflOp) and "asymmetric_quantize_inputs" in op.inherent_names():
+                    cast(Any, op).properties["asymmetric_quantize_inputs"] = BoolAttr.from_bool(True)
+
+    def _form(self, op: Operation, values: np.ndarray) -> tuple[int, int | None]:
+        """The width and channel axis of these weights of `op`."""
+        roles = trait(op, DynamicRange)
+        if roles is None:
+            return self.weight_number_of_bits, None
+        per_channel = self.enable_dynamic_range_per_channel_quantization and (roles.channel_axis or 0) < values.ndim
+        if values.ndim == 2 and not roles.always:
+            per_channel &= self.enable_dynamic_range_per_channel_quantization_for_dense_layers
+        return self.weight_number_of_bits if roles.int4 else 8, roles.channel_axis if per_channel else None

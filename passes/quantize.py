@@ -1,0 +1,176 @@
+"""`-quantize`: from float ops between dequantize and quantize ops to quantized ops."""
+
+from dataclasses import dataclass, field
+from typing import cast
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import BoolAttr, ModuleOp
+from xdsl.ir import Operation
+from xdsl.passes import ModulePass
+
+from qopt.dialects.quant import params_of
+from qopt.dialects.tensors import is_float, shape_of
+from qopt.dialects.tfl import ConstOp, DequantizeOp, QuantizeOp
+from qopt.dialects.traits import DynamicRange, Kernels, Quantizable, trait
+from qopt.passes.analysis.behaviour import custom_code, is_quantizable, location_names
+from qopt.passes.support import edit
+from qopt.passes.support.constants import float_attr, quantized_constant
+from qopt.passes.support.fusion import Fusion, full_fusion, fuse, hybrid_fusion
+from qopt.passes.support.options import QdqMode, custom_op_flags
+from qopt.passes.support.tidy import erase_dead_ops, gather_constants, respelled
+from qopt.passes.support.verification import Verification
+
+_TRUE = BoolAttr.from_bool(True)
+
+
+def _skip_round_trip(quantize: Operation, requantize: bool) -> None:
+    """quantize(dequantize(x))  becomes  x, if that has the type, or else perhaps  quantize(x)"""
+    source = edit.dequantized(quantize._operands[0])
+    if source is not None and source.type == quantize.results[0].type:
+        edit.replace(quantize, source)
+    elif source is not None and requantize and params_of(source.type):
+        edit.set_operand(quantize, 0, source)
+
+
+def _restore_constant(dequantize: Operation) -> bool:
+    """dequantize(quantize(constant))  becomes  constant, for what still reads it is float and loses nothing by that"""
+    quantize = edit.producer(dequantize._operands[0])
+    if type(quantize) is not QuantizeOp or float_attr(quantize._operands[0]) is None:
+        return False
+    edit.substitute(dequantize, respelled(cast(Operation, quantize._operands[0].owner), ConstOp))
+    return True
+
+
+def _quantize_constant(quantize: Operation, legacy: bool) -> None:
+    """quantize(constant)  becomes  a quantized constant"""
+    value, qtype = quantize._operands[0], quantize.results[0].type
+    attr, params = float_attr(value), params_of(qtype)
+    if attr is not None and params and params.fits(shape_of(attr.type)):
+        constant = quantized_constant(cast(Operation, value.owner), qtype, legacy)
+        if edit.VOLATILE in quantize.attributes:
+            constant.attributes[edit.VOLATILE] = quantize.attributes[edit.VOLATILE]
+        edit.substitute(quantize, constant)
+        if value.first_use is None:
+            edit.erase(cast(Operation, value.owner))
+
+
+def _takes_quantized_gives_float(op: Operation) -> bool:
+    """Whether a wrapped TensorFlow op says so of itself, as the post-processing of detections does."""
+    flags = ("_output_quantized", "_support_output_type_float_in_quantized_op")
+    return "_output_types" in op.attributes and all(op.attributes.get(flag) == _TRUE for flag in flags)
+
+
+@dataclass(frozen=True)
+class QuantizePass(ModulePass):
+    """Fuses each op with the dequantize ops before it and the quantize ops after it, and quantizes constants.
+
+    Expects the pairs that `-prepare-quantize` or `-prepare-quantize-dynamic-range` adds. An op is fused if it is
+    quantizable, all of its float operands are dequantized and all of its float results are only quantized. With
+    dynamic range, an op whose kernel can takes just its weights quantized. Any other op stays float, and gets its
+    constants back unrounded. A custom op may have side effects, so it is a copy that is fused: `-post-quantize`
+    removes the original when told that this is safe.
+    """
+
+    name = "quantize"
+
+    ops_blocklist: tuple[str, ...] = field(default=(), metadata={"help": "Kinds of op to leave float: tfl.add,..."})
+    locs_blocklist: tuple[str, ...] = field(default=(), metadata={"help": "Names in the locations of ops to leave."})
+    integer_only: bool = field(
+        default=False,
+        metadata={"help": "Also fuse ops whose integer kernels LiteRT's converter ignores, and requantize directly."},
+    )
+    legacy_quantize: bool = field(default=False, metadata={"help": "Round int8 weights in float32."})
+    qdq_conversion_mode: QdqMode = field(
+        default="NONE", metadata={"help": "Strict keeps every rounding that the IR has, and requantizes directly."}
+    )
+    enable_dynamic_range_quantization: bool = field(
+        default=False, metadata={"help": "Give float ops quantized weights, where their kernels take them."}
+    )
+    enable_weight_only_quantization: bool = field(
+        default=False, metadata={"help": "Store weights quantized, but dequantize them for the ops."}
+    )
+    enable_float16_quantization: bool = field(
+        default=False, metadata={"help": "Accepted as in LiteRT. Float16 weights are always dequantized for the ops."}
+    )
+    enable_custom_op_weight_only: tuple[str, ...] = field(
+        default=(), metadata={"help": "Custom ops that take quantized weights (MyOp=false) or do not (MyOp=true)."}
+    )
+    numeric_verify: bool = field(default=False, metadata={"help": "Compare each fused op with a float twin."})
+    whole_model_verify: bool = field(default=False, metadata={"help": "Chain those twins into a whole float model."})
+    error_tolerance: float = field(default=5.0, metadata={"help": "The difference from a twin to allow, in steps."})
+    log_if_failed: bool = field(default=False, metadata={"help": "Make a greater difference an error at run time."})
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        weight_only_customs = custom_op_flags(self, "enable_custom_op_weight_only")
+        for function in edit.functions(op):
+            gather_constants(function)
+            self._fuse_ops(function, weight_only_customs)
+            erase_dead_ops(function)
+            self._settle_constants(function, weight_only_customs)
+
+    @property
+    def _dynamic(self) -> bool:
+        return self.enable_dynamic_range_quantization or self.enable_weight_only_quantization
+
+    def _fuse_ops(self, function: Operation, weight_only_customs: dict[str, bool]) -> None:
+        requantize = self.integer_only or self.qdq_conversion_mode == "Strict"
+        verification = None
+        if self.numeric_verify:
+            verification = Verification(self.error_tolerance, self.log_if_failed, self.whole_model_verify)
+        for op in edit.ops_in(function):
+            if op.parent is None:
+                continue
+            if type(op) is QuantizeOp:
+                _skip_round_trip(op, requantize)
+            fusion = None if type(op) in (QuantizeOp, DequantizeOp) else self._fusion(op, weight_only_customs)
+            if fusion is None:
+                if verification and op.parent:
+                    verification.follow(op)
+                continue
+            if verification and fusion.results:
+                verification.check(op, fusion)
+            elif (fusion.results or custom_code(op)) and not (trait(op, Quantizable) or trait(op, Kernels)):
+                edit.insert_before(op, op.clone())
+            fuse(op, fusion)
+
+    def _fusion(self, op: Operation, weight_only_customs: dict[str, bool]) -> Fusion | None:
+        weights = trait(op, DynamicRange)
+        blocked = self._is_blocked(op)
+        fusable = is_quantizable(op) or (self.integer_only and trait(op, Kernels))
+        if fusable and not blocked and (fusion := full_fusion(op)):
+            return fusion
+        hybrid = self._dynamic and not self.enable_weight_only_quantization and not blocked
+        if weights and (weights.always or (hybrid and weights.kernel)):
+            return hybrid_fusion(op, weights.operands)
+        takes_any = hybrid and not weight_only_customs.get(custom_code(op) or "", True) and not edit.is_unused(op)
+        if takes_any or _takes_quantized_gives_float(op):
+            return hybrid_fusion(op, range(len(op.operands)))
+        return None
+
+    def _is_blocked(self, op: Operation) -> bool:
+        if op.name in self.ops_blocklist:
+            return True
+        return bool(self.locs_blocklist) and any(name in self.locs_blocklist for name in location_names(op))
+
+    def _settle_constants(self, function: Operation, weight_only_customs: dict[str, bool]) -> None:
+        ops = edit.ops_in(function)
+        restored = [
+            _restore_constant(op)
+            for op in ops
+            if type(op) is DequantizeOp and not self._stays_quantized(op, weight_only_customs)
+        ]
+        if any(restored):
+            gather_constants(function)
+            erase_dead_ops(function)
+        for op in ops:
+            if type(op) is QuantizeOp and op.parent and is_float(op._operands[0].type):
+                _quantize_constant(op, self.legacy_quantize)
+
+    def _stays_quantized(self, dequantize: Operation, weight_only_customs: dict[str, bool]) -> bool:
+        """Whether a constant is meant to be stored quantized, though an op reads it as float."""
+        if self.qdq_conversion_mode == "Strict":
+            return True
+        return self._dynamic and any(
+            trait(user, DynamicRange) or custom_code(user) in weight_only_customs
+            for user in edit.users(dequantize.results[0])
+        )

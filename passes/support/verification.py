@@ -1,0 +1,59 @@
+"""Keeps a float twin beside each fused op, and compares the two when the model runs."""
+
+from xdsl.ir import Operation, SSAValue
+
+from qopt.dialects import tfl
+from qopt.dialects.tensors import is_float
+from qopt.passes.support import edit
+from qopt.passes.support.constants import float_attr
+from qopt.passes.support.fusion import Fusion
+from qopt.passes.support.tidy import is_pure
+
+
+class Verification:
+    """Is shown each op in order, before any fusion of it.
+
+    A twin reads the dequantized operands of its op, so it measures that op's error alone. For the `whole_model` it
+    reads the results of earlier twins, and measures the error so far.
+    """
+
+    def __init__(self, tolerance: float, log_if_failed: bool, whole_model: bool) -> None:
+        self._properties = {"tolerance": float(tolerance), "log_if_failed": log_if_failed}
+        self._whole_model = whole_model
+        self._exact: dict[SSAValue, SSAValue] = {}
+
+    def check(self, op: Operation, fusion: Fusion) -> None:
+        twin = self._twin(op)
+        for index, quantized in fusion.results.items():
+            exact = twin.results[index]
+            verify = tfl.op_class("tfl.NumericVerify").build(
+                [quantized, exact], [exact.type], op.location, **self._properties
+            )
+            edit.insert_after(op, verify)
+
+    def follow(self, op: Operation) -> None:
+        """Carry the float model on through an op that is not fused."""
+        if not any(operand in self._exact for operand in op.operands):
+            return
+        if type(op) in (tfl.QuantizeOp, tfl.DequantizeOp):
+            self._exact[op.results[0]] = self._exact[op.operands[0]]
+        elif op.results and is_pure(type(op)):
+            self._twin(op)
+
+    def _twin(self, op: Operation) -> Operation:
+        twin = op.clone()
+        edit.insert_before(op, twin)
+        for index, operand in enumerate(op.operands):
+            if is_float(operand.type):
+                edit.set_operand(twin, index, self._unrounded(operand))
+        if self._whole_model:
+            self._exact.update(zip(op.results, twin.results, strict=True))
+        return twin
+
+    def _unrounded(self, value: SSAValue) -> SSAValue:
+        source = edit.dequantized(value)
+        if source and source in self._exact:
+            return self._exact[source]
+        if source and type(quantize := source.owner) is tfl.QuantizeOp and float_attr(quantize.operands[0]):
+            return quantize.operands[0]
+        return self._exact.get(value, value)
