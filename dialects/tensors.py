@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 from functools import cache
+from itertools import accumulate
 from math import prod
+from operator import mul
 from typing import cast
 
 import numpy as np
@@ -16,7 +18,9 @@ from xdsl.dialects.builtin import (
     TensorType,
     UnrankedTensorType,
 )
-from xdsl.ir import Attribute
+from xdsl.ir import Attribute, BuiltinAttribute, Data
+from xdsl.parser import AttrParser
+from xdsl.printer import Printer
 
 _FLOATS = {2: builtin.f16, 4: builtin.f32, 8: builtin.f64}
 
@@ -79,6 +83,11 @@ def element_for(dtype: np.dtype) -> Attribute:
     return IntegerType(bits, Signedness.UNSIGNED if dtype.kind == "u" else Signedness.SIGNLESS)
 
 
+def element_size(element: Attribute) -> int:
+    """The bytes that a dense constant takes for one element; 0 for what is not a number."""
+    return getattr(element, "size", 0)
+
+
 def dense_from_bytes(type_: Attribute, data: bytes | memoryview) -> DenseIntOrFPElementsAttr:
     """A constant over `data`, which is not copied. One element's bytes stand for a splat."""
     attr = object.__new__(DenseIntOrFPElementsAttr)
@@ -96,3 +105,39 @@ def to_array(attr: DenseIntOrFPElementsAttr) -> np.ndarray:
     shape = attr.type.get_shape()
     values = np.frombuffer(attr.data.data, numpy_dtype(attr.type.element_type))
     return values.reshape(shape) if values.size == prod(shape) else np.broadcast_to(values, shape)
+
+
+class DenseStringsAttr(Data[tuple[Attribute, tuple[bytes, ...]]], BuiltinAttribute):
+    """`dense<["a", "b"]> : tensor<2x!tf_type.string>`: a type, and its strings in a row. One stands for a splat."""
+
+    name = "dense_strings"
+
+    @property
+    def type(self) -> Attribute:
+        return self.data[0]
+
+    @property
+    def strings(self) -> tuple[bytes, ...]:
+        return self.data[1]
+
+    @property
+    def count(self) -> int:
+        return prod(shape_of(self.type) or ())
+
+    @classmethod
+    def parse_parameter(cls, parser: AttrParser) -> tuple[Attribute, tuple[bytes, ...]]:
+        parser.raise_error("strings are written as dense<...>")
+
+    def print_parameter(self, printer: Printer) -> None:
+        sizes = list(accumulate(reversed(shape_of(self.type) or ()), mul)) if len(self.strings) > 1 else []
+        with printer.in_angle_brackets():
+            for index, string in enumerate(self.strings):
+                printer.print_string(", " * (index > 0) + "[" * sum(index % size == 0 for size in sizes))
+                printer.print_bytes_literal(string)
+                printer.print_string("]" * sum((index + 1) % size == 0 for size in sizes))
+
+    def print_builtin(self, printer: Printer) -> None:
+        printer.print_string("dense")
+        self.print_parameter(printer)
+        printer.print_string(" : ")
+        printer.print_attribute(self.type)

@@ -3,9 +3,10 @@
 from functools import cache
 
 from qopt.dialects.tfl import catalog, float_ops
-from qopt.dialects.tfl.attributes import ATTRIBUTES
+from qopt.dialects.tfl.attributes import ConstBytesAttr, KernelTypeAttr, MirrorPadAttr
 from qopt.dialects.tfl.base import OpSpec, TflOp
 from qopt.dialects.tfl.builtins import builtin_names
+from qopt.dialects.tfl.composite import CompositeOp
 from qopt.dialects.tfl.core import (
     AssignVariableOp,
     CallOnceOp,
@@ -21,11 +22,13 @@ from qopt.dialects.tfl.core import (
     YieldOp,
     constant_value,
 )
+from qopt.dialects.tfl.sparsity import SparsityAttr
 
 __all__ = [
     "ATTRIBUTES",
     "AssignVariableOp",
     "CallOnceOp",
+    "CompositeOp",
     "ConstOp",
     "DequantizeOp",
     "IfOp",
@@ -41,6 +44,8 @@ __all__ = [
     "op_class",
     "op_names",
 ]
+
+ATTRIBUTES = [ConstBytesAttr, KernelTypeAttr, MirrorPadAttr, SparsityAttr]
 
 _CORE = {cls.name: cls for cls in TflOp.__subclasses__()}
 _SPECS = catalog.SPECS | float_ops.SPECS

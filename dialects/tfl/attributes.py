@@ -13,7 +13,7 @@ from xdsl.printer import Printer
 from qopt.dialects.tfl import schema
 
 
-class ConstBytesAttr(Data[bytes], SpacedOpaqueSyntaxAttribute):
+class ConstBytesAttr(Data[bytes | memoryview], SpacedOpaqueSyntaxAttribute):
     """`#tfl<const_bytes : "0x00FF">`"""
 
     name = "tfl.const_bytes"
@@ -31,6 +31,13 @@ class ConstBytesAttr(Data[bytes], SpacedOpaqueSyntaxAttribute):
         printer.print_string(f': "0x{self.data.hex().upper()}"')
 
 
+def parse_member(parser: AttrParser, enum: str) -> str:
+    start, member = parser.pos, parser.parse_identifier()
+    if member not in schema.enum_values(enum):
+        parser.raise_error(f"expected one of {', '.join(schema.enum_values(enum))}", start)
+    return member
+
+
 class EnumAttr(Data[str], SpacedOpaqueSyntaxAttribute):
     """A member of one of the schema's enums, as in `#tfl<mirror_pad_attr REFLECT>`."""
 
@@ -38,10 +45,7 @@ class EnumAttr(Data[str], SpacedOpaqueSyntaxAttribute):
 
     @classmethod
     def parse_parameter(cls, parser: AttrParser) -> str:
-        start, member = parser.pos, parser.parse_identifier()
-        if member not in schema.enum_values(cls.enum):
-            parser.raise_error(f"expected one of {', '.join(schema.enum_values(cls.enum))}", start)
-        return member
+        return parse_member(parser, cls.enum)
 
     def print_parameter(self, printer: Printer) -> None:
         printer.print_string(self.data)
@@ -55,9 +59,6 @@ class MirrorPadAttr(EnumAttr):
 class KernelTypeAttr(EnumAttr):
     name = "tfl.lstm_kernel_type_attr"
     enum = "LSTMKernelType"
-
-
-ATTRIBUTES: list[type[Attribute]] = [ConstBytesAttr, MirrorPadAttr, KernelTypeAttr]
 
 
 @cache

@@ -5,9 +5,10 @@ from functools import cache
 from typing import Any, ClassVar, Self
 
 from xdsl.dialects.builtin import LocationAttr
-from xdsl.ir import Attribute, Operation, OpTraits, SSAValue
+from xdsl.ir import Attribute, OpTraits, SSAValue
 from xdsl.traits import OpTrait, Pure
 
+from qopt.dialects.operation import PlainOp
 from qopt.dialects.tfl.attributes import to_attribute, to_python
 from qopt.dialects.tfl.builtins import builtin_names
 from qopt.dialects.tfl.properties import Property, schema_properties
@@ -47,7 +48,7 @@ class OpSpec:
         self.defaults = defaults or {}
 
 
-class TflOp(Operation):
+class TflOp(PlainOp):
     spec: ClassVar[OpSpec]
     short_form: ClassVar[bool]
     """Whether the op prints as `tfl.add %a, %b {...} : type`."""
@@ -84,7 +85,9 @@ class TflOp(Operation):
     @cache
     def _required_defaults(cls) -> dict[str, Attribute]:
         specs = cls.property_specs().items()
-        in_schema = {name: spec.attribute(spec.default) for name, spec in specs if spec.required and spec.field}
+        in_schema = {
+            name: spec.attribute(spec.default) for name, spec in specs if spec.required and spec.default is not None
+        }
         return in_schema | cls.default_properties()
 
     @classmethod

@@ -8,7 +8,6 @@ from xdsl.traits import IsTerminator, MemoryReadEffect, MemoryWriteEffect, Recur
 from qopt.dialects.quant import params_of, quantized_type
 from qopt.dialects.tensors import dense, to_array, with_element_type
 from qopt.dialects.tfl.base import OpSpec, TflOp
-from qopt.dialects.traits import Quantizable
 from qopt.numerics.params import QuantParams
 
 
@@ -56,15 +55,15 @@ class DequantizeOp(TflOp):
 
 
 class VarHandleOp(TflOp):
-    spec = OpSpec("var_handle", "", defaults={"container": "", "shared_name": ""})
+    spec = OpSpec("var_handle", "", effects=None, defaults={"container": "", "shared_name": ""})
 
 
 class ReadVariableOp(TflOp):
-    spec = OpSpec("read_variable", "resource_id", Quantizable(), effects=MemoryReadEffect())
+    spec = OpSpec("read_variable", "resource_id", effects=MemoryReadEffect())
 
 
 class AssignVariableOp(TflOp):
-    spec = OpSpec("assign_variable", "resource_id value", Quantizable(), results=0, effects=MemoryWriteEffect())
+    spec = OpSpec("assign_variable", "resource_id value", results=0, effects=MemoryWriteEffect())
 
 
 class CallOnceOp(TflOp):

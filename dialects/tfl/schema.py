@@ -23,6 +23,11 @@ class Field(NamedTuple):
     type: str
     default: Any = None
 
+    @property
+    def inline_format(self) -> str:
+        """The `struct` format of what the table itself holds: a scalar, or an offset."""
+        return self.type if self.kind == "scalar" else "I"
+
 
 @cache
 def _generated() -> ModuleType:
@@ -75,9 +80,10 @@ def _field(table: str, member: str) -> Field:
         unpacking = getattr(module, table + "T")._UnPack.__code__.co_names
         return Field(name, slot, "union", _union_after(accessor + "Type", unpacking))
     if "Indirect" in used:
-        return Field(name, slot, "tables" if "Vector" in used else "table", used[used.index("Init") - 1])
+        target = used[used.index("Init") - 1]
+        return Field(name, slot, "tables", target, ()) if "Vector" in used else Field(name, slot, "table", target)
     element = next(code for flags, code in _FORMATS.items() if flags + "Flags" in used)
-    return Field(name, slot, "bytes" if element == "B" else "vector", element)
+    return Field(name, slot, "bytes", element, b"") if element == "B" else Field(name, slot, "vector", element, ())
 
 
 def _union_after(tag: str, names: tuple[str, ...]) -> str:

@@ -1,0 +1,55 @@
+"""What the regions of `tfl.while` and `tfl.if` need in order to become subgraphs."""
+
+from collections.abc import Iterator, Sequence
+
+from xdsl.dialects.func import CallOp
+from xdsl.ir import Block, Operation, SSAValue
+
+from qopt.dialects import tfl
+
+CONSTANTS = frozenset(
+    ("tfl.pseudo_const", "tfl.pseudo_qconst", "tfl.pseudo_sparse_const", "tfl.pseudo_sparse_qconst", "arith.constant")
+)
+
+
+def nested_ops(blocks: Sequence[Block]) -> Iterator[Operation]:
+    pending = list(blocks)
+    while pending:
+        for op in pending.pop().ops:
+            yield op
+            if op.regions:
+                pending += (block for region in op.regions for block in region.blocks)
+
+
+def forwarding_calls(op: Operation) -> list[CallOp] | None:
+    """If each region only calls a function, those calls: the functions can then be the subgraphs as they are."""
+    calls = []
+    for region in op.regions:
+        call, end = region.first_block and region.block.first_op, region.last_block and region.block.last_op
+        if (
+            not isinstance(call, CallOp)
+            or end is None
+            or call.next_op is not end
+            or tuple(end.operands) != tuple(call.results)
+        ):
+            return None
+        calls.append(call)
+        expected = region.block.args if isinstance(op, tfl.WhileOp) else calls[0].operands
+        if tuple(call.operands) != tuple(expected):
+            return None
+    return calls
+
+
+def captured_values(op: Operation) -> list[SSAValue]:
+    """The outer values that the regions use, less constants and handles, which a subgraph makes for itself."""
+    blocks = [block for region in op.regions for block in region.blocks]
+    ops = list(nested_ops(blocks))
+    inside = {*blocks, *ops, *(block for inner in ops for region in inner.regions for block in region.blocks)}
+    used = dict.fromkeys(value for inner in ops for value in inner.operands)
+    return [value for value in used if value.owner not in inside and not _is_made_on_demand(value.owner)]
+
+
+def _is_made_on_demand(owner: Operation | Block) -> bool:
+    return isinstance(owner, Operation) and (
+        owner.name in CONSTANTS or isinstance(owner, tfl.NoValueOp | tfl.VarHandleOp)
+    )
