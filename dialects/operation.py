@@ -1,16 +1,41 @@
 """The base of qopt's own ops."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Self
+from typing import Any, ClassVar, Self, cast
 
 from xdsl.dialects.builtin import UNKNOWN_LOC, LocationAttr
 from xdsl.ir import Attribute, Block, Operation, OpResult, Region, SSAValue, SSAValues, Use
+from xdsl.parser import Parser
 
 _NOTHING: Mapping[str, Attribute] = {}
 
 
 class PlainOp(Operation):
-    """An op that is quick to make. The passes make several for each op of a model."""
+    """An op that is quick to make: the passes make several for each op of a model."""
+
+    short_form: ClassVar[bool] = False
+    """Whether the name goes without quotes, as in `tfl.add %a, %b {...} : type` where all types are the same."""
+
+    @classmethod
+    def inherent_names(cls) -> frozenset[str]:
+        """The attributes that are properties of the op, in whichever dictionary they are given."""
+        return frozenset()
+
+    @classmethod
+    def default_properties(cls) -> Mapping[str, Attribute]:
+        """The properties that the op has even if they are not given."""
+        return _NOTHING
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Self:
+        if not cls.short_form:
+            parser.raise_error(f"'{cls.name}' has no short form; write \"{cls.name}\"(operands) : (types) -> types")
+        if parser._current_token.text == "(":
+            return cast(Self, parser._parse_generic_operation(cls))
+        operands = parser.parse_comma_separated_list(parser.Delimiter.NONE, parser.parse_unresolved_operand)
+        attributes, type_ = parser.parse_optional_attr_dict(), parser._parse_attribute_type()
+        values = [parser.resolve_operand(operand, type_) for operand in operands]
+        return cls.create(operands=values, result_types=[type_], attributes=attributes)
 
     @classmethod
     def create(
@@ -24,10 +49,13 @@ class PlainOp(Operation):
         successors: Sequence[Block] = (),
         regions: Sequence[Region] = (),
     ) -> Self:
-        """Leaves the same state as xDSL's `create`, in a third of the time."""
+        """Does what xDSL's `create` does in a third of the time, and sorts out the properties."""
         op = object.__new__(cls)
         op.parent = op._prev_op = op._next_op = None
-        op.properties, op.attributes = {**properties}, {**attributes}
+        op.properties, op.attributes = {**cls.default_properties(), **properties}, {**attributes}
+        for name in attributes:
+            if name not in properties and name in cls.inherent_names():
+                op.properties[name] = op.attributes.pop(name)
         op.location = location or UNKNOWN_LOC
         op._operands = values = SSAValues(operands)
         uses: list[Use] = []

@@ -10,7 +10,7 @@ from xdsl.utils.exceptions import VerifyException
 
 from qopt.dialects.errors import QoptError
 from qopt.dialects.opaque import OpaqueOp
-from qopt.dialects.quant import verify_axis
+from qopt.dialects.quant import params_of, verify_axis
 
 
 def verify(module: ModuleOp) -> None:
@@ -40,13 +40,15 @@ class _Verifier:
             for result in op.results:
                 if id(result._type) not in self._checked_types:
                     self._checked_types[id(result._type)] = result._type
-                    verify_axis(result._type)
+                    _verify_type(op, result._type)
             if op._next_op and (op._successors or _must_be_last(type(op))):
                 raise VerifyException("must be the last operation in its block")
             if type(op) is CallOp:
                 self._verify_call(op)
             elif type(op) is ModuleOp:
                 _verify_module(op)
+            elif type(op) is FuncOp:
+                _verify_function(op)
             else:
                 op.verify_()
         except VerifyException as error:
@@ -91,8 +93,31 @@ def _must_be_last(op_class: type[Operation]) -> bool:
     return op_class.get_trait(IsTerminator) is not None
 
 
+def _verify_type(op: Operation, type_: Attribute) -> None:
+    # LiteRT's tests require an inferred bias to keep its weights' scales, even where they are not one for each output.
+    params = params_of(type_)
+    if params and not (params.storage.bits == 32 and "volatile" in op.attributes):
+        verify_axis(type_)
+
+
+def _verify_function(op: FuncOp) -> None:
+    """xDSL's own checks of a function and of a module each walk every op once more."""
+    if op.operands or op.results or len(op.regions) != 1:
+        raise VerifyException("holds one region, and has no operands or results")
+    for name, definition in op.get_irdl_definition().properties.items():
+        if name in op.properties and not definition.constr.verifies(op.properties[name]):
+            raise VerifyException(f"has an invalid '{name}'")
+    if not {"sym_name", "function_type"} <= op.properties.keys():
+        raise VerifyException("needs a 'sym_name' and a 'function_type'")
+    signature = op.function_type
+    for attributes, types in ((op.arg_attrs, signature.inputs), (op.res_attrs, signature.outputs)):
+        if attributes is not None and len(attributes) != len(types):
+            raise VerifyException("needs one dictionary of attributes for each argument or result, or none at all")
+    if (entry := op.body.first_block) and entry.arg_types != signature.inputs.data:
+        raise VerifyException(f"has arguments that do not fit its type, {signature}")
+
+
 def _verify_module(op: ModuleOp) -> None:
-    """xDSL's own check walks every op once more."""
     if op.operands or op.results or [len(region.blocks) for region in op.regions] != [1]:
         raise VerifyException("holds one region of one block, and has no operands or results")
 

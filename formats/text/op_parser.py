@@ -15,7 +15,6 @@ from xdsl.utils.mlir_lexer import MLIRTokenKind
 from qopt.dialects import tfl
 from qopt.dialects.errors import suggestion
 from qopt.formats.text.attribute_parser import AttributeParser
-from qopt.formats.text.syntax import has_short_form, sort_attributes
 
 
 class _Scopes(dict[str, tuple[SSAValue, ...]]):
@@ -72,7 +71,6 @@ class OpParser(AttributeParser):
         names = self._parse_op_result_list()
         place = self.location_at(self.pos)
         op = self._parse_unnamed_operation()
-        sort_attributes(type(op), op.properties, op.attributes)
         if op.location is UNKNOWN_LOC:
             op.location = place
         else:
@@ -91,25 +89,11 @@ class OpParser(AttributeParser):
         name = bare_name or self.expect(self.parse_optional_str_literal, "expected the name of an operation")
         if (op_class := self.ctx.get_optional_op(name)) is None or not (bare_name or "." in name):
             self.raise_error(f"unknown operation '{name}'{suggestion(name, tfl.op_names())}", start)
-        if not bare_name or (has_short_form(op_class) and self._current_token.kind is MLIRTokenKind.L_PAREN):
+        if not bare_name:
             return self._parse_generic_operation(op_class)
-        if has_short_form(op_class):
-            op = self._parse_short_form(op_class)
-        elif op_class is FuncOp:
-            op = self._parse_function()
-        elif op_class.print is Operation.print:
-            self.raise_error(f"'{name}' has no short form; write \"{name}\"(operands) : (types) -> types", start)
-        else:
-            op = op_class.parse(self)
-        op.location = self.parse_optional_location() or UNKNOWN_LOC
+        op = self._parse_function() if op_class is FuncOp else op_class.parse(self)
+        op.location = self.parse_optional_location() or op.location
         return op
-
-    def _parse_short_form(self, op_class: type[Operation]) -> Operation:
-        operands = self.parse_comma_separated_list(self.Delimiter.NONE, self.parse_unresolved_operand)
-        attributes = self.parse_optional_attr_dict()
-        type_ = self._parse_attribute_type()
-        values = [self.resolve_operand(operand, type_) for operand in operands]
-        return op_class.create(operands=values, result_types=[type_], attributes=attributes)
 
     def _parse_function(self) -> FuncOp:
         """As xDSL does, but keeps the attributes of a declaration's arguments."""
@@ -119,10 +103,10 @@ class OpParser(AttributeParser):
         if self.parse_optional_punctuation("->"):
             outputs = self.parse_optional_comma_separated_list(self.Delimiter.PAREN, self._parse_parameter)
             outputs = [(None, self.parse_type(), {})] if outputs is None else outputs
-        attributes = self.parse_optional_attr_dict_with_keyword(("sym_name", "function_type"))
         arguments = [argument for argument, _, _ in inputs if argument]
         if 0 < len(arguments) < len(inputs):
-            self.raise_error("name all of a function's arguments, or none")
+            self.raise_error("name all of a function's arguments, or none", arguments[0].name)
+        attributes = self.parse_optional_attr_dict_with_keyword(("sym_name", "function_type"))
         has_entry_label = not arguments and bool(inputs)
         body = self.parse_optional_region(None if has_entry_label else arguments) or Region()
         signature = [type_ for _, type_, _ in inputs], [type_ for _, type_, _ in outputs]

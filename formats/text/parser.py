@@ -12,18 +12,18 @@ from typing import Any, NamedTuple, TypeVar
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import LocationAttr, ModuleOp, NameLoc, NoneAttr, StringAttr
-from xdsl.ir import Attribute, Block, Operation, SSAValue
+from xdsl.ir import Attribute, Block, SSAValue
 from xdsl.utils.exceptions import ParseError, VerifyException
 from xdsl.utils.lexer import Input
 from xdsl.utils.mlir_lexer import MLIRTokenKind
 
 from qopt.dialects.errors import QoptError
+from qopt.dialects.operation import PlainOp
 from qopt.dialects.quant import verify_axis
 from qopt.dialects.tensors import tensor_type
 from qopt.formats.text.dense import holds_numbers, parse_dense
 from qopt.formats.text.lexer import GAP, IDENTIFIER, SUFFIX
 from qopt.formats.text.op_parser import OpParser, unchecked
-from qopt.formats.text.syntax import has_short_form, sort_attributes
 
 _LONGEST_LINE = 1 << 15
 _VALUES = r"%[\w$.#-]++(?:, %[\w$.#-]++)*+"
@@ -50,7 +50,7 @@ class _Unusual(Exception):
 class _Template(NamedTuple):
     """All of an op but its operands and its location."""
 
-    op_class: type[Operation]
+    op_class: type[PlainOp]
     properties: dict[str, Attribute]
     attributes: dict[str, Attribute]
     operand_types: list[Attribute]
@@ -145,17 +145,17 @@ class CachingParser(OpParser):
 
     def _read_template(self, name: str, form: str, tail: str) -> _Template:
         op_class = self.ctx.get_optional_op(name.strip('"'))
-        if op_class is None or "//" in tail:
+        if op_class is None or not issubclass(op_class, PlainOp) or "//" in tail:
             raise _Unusual
         if form == "constant" and name == "arith.constant" and tail.startswith(" dense<"):
             value: Any = self._entry(f"value ={tail}")[1]
             if not hasattr(value, "type"):
                 raise _Unusual
             return _Template(op_class, {"value": value}, {}, [], [value.type])
-        if form == "short" and has_short_form(op_class) and name[0] != '"' and not tail.startswith(" <"):
+        if form == "short" and op_class.short_form and name[0] != '"' and not tail.startswith(" <"):
             front, colon, type_ = tail.rpartition(" : ")
             types = [self._type(type_)] * 2, [self._type(type_)]
-        elif form == "generic" and (name[0] == '"' or has_short_form(op_class)):
+        elif form == "generic" and (name[0] == '"' or op_class.short_form):
             front, colon, signature = tail.rpartition(" : (")
             types = self._signature(signature)
         else:
@@ -163,7 +163,6 @@ class CachingParser(OpParser):
         if not colon or not (dictionaries := _DICTIONARIES.fullmatch(front)):
             raise _Unusual
         properties, attributes = map(self._read_dictionary, dictionaries.groups())
-        sort_attributes(op_class, properties, attributes)
         return _Template(op_class, properties, attributes, *types)
 
     def _read_signature(self, text: str) -> tuple[list[Attribute], list[Attribute]]:

@@ -9,7 +9,6 @@ from xdsl.ir import Attribute, Block, BlockArgument, Operation, Region, SSAValue
 from qopt.formats.text.attribute_printer import AttributePrinter, name_text
 from qopt.formats.text.lexer import quote
 from qopt.formats.text.names import Names
-from qopt.formats.text.syntax import has_short_form
 
 
 def print_text(module: ModuleOp, *, generic: bool = False, debuginfo: bool = False) -> Iterator[str]:
@@ -75,7 +74,7 @@ class _OpPrinter(AttributePrinter):
     def _leaf(self, op: Operation) -> str:
         """An op without regions, from its name to its types."""
         if not self.print_generic_format:
-            if has_short_form(type(op)):
+            if getattr(op, "short_form", False):
                 return self._short_form(op)
             if type(op).print is not Operation.print:
                 return self._custom_form(op)
