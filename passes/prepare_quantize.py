@@ -26,7 +26,7 @@ from qopt.passes.support.constants import float_attr
 from qopt.passes.support.options import QdqMode
 from qopt.passes.support.pairs import write_scales
 from qopt.passes.support.recurrent import prepare_recurrent
-from qopt.passes.support.tidy import erase_dead_ops, respelled, tidy, use_arith_constants
+from qopt.passes.support.tidy import respelled, tidy, use_arith_constants
 
 
 def _statistics(function: Operation) -> list[Operation]:
@@ -134,6 +134,7 @@ class PrepareQuantizePass(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in edit.functions(op):
             use_arith_constants(function)
+            self._adopt_quantize_ops(function)
             if self.post_training_quantize:
                 _drop_overruled_statistics(function)
             elif function_name(function) in self.quantize_allowlist:
@@ -163,8 +164,19 @@ class PrepareQuantizePass(ModulePass):
             fixed_outputs=infer and self.qdq_conversion_mode == "NONE",
         )
 
+    def _adopt_quantize_ops(self, function: Operation) -> None:
+        """Those that came with the input are no longer volatile, and are signed if all are to be."""
+        for op in edit.ops_in(function):
+            if type(op) is QuantizeOp:
+                op.attributes.pop(edit.VOLATILE, None)
+                op.properties["qtype"] = op.results[0].type
+                if self.quantize_signed:
+                    _make_signed(op)
+
     def _give_arguments_ranges(self, function: Operation) -> None:
-        for argument in () if self.disable_set_input_nodes_quantization_params else edit.entry_block(function).args:
+        for argument in (
+            () if self.disable_set_input_nodes_quantization_params else edit.entry_block(function).args[::-1]
+        ):
             if is_float(argument.type) and type(edit.sole_user(argument)) not in (QuantizeOp, StatsOp):
                 edit.add_pair(argument, ranges.range_params(0, 255, self._storage))
 
@@ -173,16 +185,15 @@ class PrepareQuantizePass(ModulePass):
         statistics = [op for op in ops if type(op) is StatsOp]
         for stats in statistics:
             _require_finite(stats)
-        for op in ops if self.quantize_signed else ():
-            if type(op) is QuantizeOp:
-                _make_signed(op)
-            elif self.post_training_quantize and (roles := trait(op, Recurrent)):
+        storage, untidy = self._storage, False
+        for op in ops if self.quantize_signed and self.post_training_quantize else ():
+            if roles := trait(op, Recurrent):
                 prepare_recurrent(op, roles, self.activation_number_of_bits, self.legacy_float_scale)
-        storage, unused = self._storage, False
+                untidy = True
         for stats in statistics:
             if stats.parent and is_float(stats.results[0].type):
-                unused |= edit.is_unused(stats)
+                untidy |= edit.is_unused(stats)
                 params = _statistics_params(stats, storage, self.legacy_float_scale)
                 edit.replace(stats, edit.make_pair(stats.operands[0], params, after=stats, volatile=True))
-        if unused:
-            erase_dead_ops(function)
+        if untidy:
+            tidy(function)

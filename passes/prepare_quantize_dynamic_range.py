@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
-from typing import Any, Literal, cast
+from typing import Literal, cast
 
 import numpy as np
 from xdsl.context import Context
@@ -22,9 +22,11 @@ from qopt.numerics.params import QuantParams, Storage
 from qopt.passes.analysis.behaviour import custom_code, location_names
 from qopt.passes.support import edit
 from qopt.passes.support.constants import float_values, is_splat
+from qopt.passes.support.equality import is_storage
 from qopt.passes.support.options import custom_op_operands
 from qopt.passes.support.tidy import tidy, use_arith_constants
 
+_ASYMMETRIC = "asymmetric_quantize_inputs"
 _HALF_MAX = float(np.finfo(np.float16).max)
 
 
@@ -87,14 +89,17 @@ class PrepareQuantizeDynamicRangePass(ModulePass):
             tidy(function)
             constants = [inner.results[0] for inner in edit.ops_in(function) if type(inner) is ConstantOp]
             plans = [(constant, self._uses_to_narrow(constant, customs)) for constant in constants]
+            narrow = _store_as_half if self.enable_float16_quantization else self._store_as_integers
             for constant, uses in plans:
                 if uses:
-                    narrow = _store_as_half if self.enable_float16_quantization else self._store_as_integers
                     narrow(constant, cast(np.ndarray, float_values(constant)), uses)
-            tidy(function)
+            # LiteRT gathers the constants again unless each op that it changed takes asymmetric inputs.
+            changed = [use.operation for _, uses in plans for use in uses]
+            if self.enable_float16_quantization or not all(_ASYMMETRIC in user.properties for user in changed):
+                tidy(function)
 
     def _uses_to_narrow(self, constant: SSAValue, customs: dict[str, tuple[int, ...]]) -> list[Use]:
-        if float_values(constant) is None or "tfl.is_variable" in cast(Operation, constant.owner).attributes:
+        if float_values(constant) is None or is_storage(cast(Operation, constant.owner)):
             return []
         uses = [use for use in edit.uses(constant) if not self._is_kept(use.operation)]
         if self.enable_float16_quantization:
@@ -125,8 +130,8 @@ class PrepareQuantizeDynamicRangePass(ModulePass):
                 restored[form] = params and edit.make_pair(constant, params)
             if value := restored[form]:
                 edit.set_operand(op, use.index, value)
-                if isinstance(op, TflOp) and "asymmetric_quantize_inputs" in op.inherent_names():
-                    cast(Any, op).properties["asymmetric_quantize_inputs"] = BoolAttr.from_bool(True)
+                if isinstance(op, TflOp) and _ASYMMETRIC in op.inherent_names():
+                    op.properties[_ASYMMETRIC] = BoolAttr.from_bool(True)
 
     def _form(self, op: Operation, values: np.ndarray) -> tuple[int, int | None]:
         """The width and channel axis of these weights of `op`."""

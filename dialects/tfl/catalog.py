@@ -6,6 +6,7 @@ import numpy as np
 from xdsl.traits import Commutative
 
 from qopt.dialects.tfl.base import OpSpec
+from qopt.dialects.tfl.folds import RESHAPES, computes
 from qopt.dialects.traits import (
     Bias,
     Coefficients,
@@ -126,14 +127,14 @@ UNARY = [
 ]
 
 BINARY = [
-    OpSpec("add", "lhs rhs", *EVERYWHERE, Commutative()),
-    OpSpec("sub", "lhs rhs", *EVERYWHERE),
-    OpSpec("mul", "lhs rhs", *EVERYWHERE, Commutative()),
-    OpSpec("div", "lhs rhs", *MICRO_8_BIT),
+    OpSpec("add", "lhs rhs", *EVERYWHERE, Commutative(), computes(np.add)),
+    OpSpec("sub", "lhs rhs", *EVERYWHERE, computes(np.subtract)),
+    OpSpec("mul", "lhs rhs", *EVERYWHERE, Commutative(), computes(np.multiply)),
+    OpSpec("div", "lhs rhs", *MICRO_8_BIT, computes(np.divide)),
     OpSpec("prelu", "input alpha", *MICRO_8_BIT, Coefficients(1)),
     OpSpec("squared_difference", "lhs rhs", Quantizable(), Kernels(litert=(8,))),
-    OpSpec("maximum", "lhs rhs", *EVERYWHERE, MOVES, Commutative()),
-    OpSpec("minimum", "lhs rhs", *EVERYWHERE, MOVES, Commutative()),
+    OpSpec("maximum", "lhs rhs", *EVERYWHERE, MOVES, Commutative(), computes(np.maximum)),
+    OpSpec("minimum", "lhs rhs", *EVERYWHERE, MOVES, Commutative(), computes(np.minimum)),
     OpSpec("pow", "lhs rhs"),
     OpSpec("add_n", "inputs*"),
     *(OpSpec(name, "lhs rhs", *MICRO_8_BIT) for name in ("less", "less_equal", "greater_equal")),
@@ -154,7 +155,7 @@ REDUCTIONS = [
 ]
 
 MOVEMENT = [
-    OpSpec("reshape", "input shape", *EVERYWHERE, MOVES, Rearranges()),
+    OpSpec("reshape", "input shape", *EVERYWHERE, MOVES, Rearranges(), RESHAPES),
     OpSpec("squeeze", "input", *EVERYWHERE, MOVES),
     OpSpec("expand_dims", "input dim", *EVERYWHERE, MOVES),
     OpSpec("broadcast_to", "input shape", *EVERYWHERE, MOVES),

@@ -4,13 +4,19 @@ from collections.abc import Callable
 from functools import cache
 from typing import Any, cast
 
+import numpy as np
 from xdsl.dialects.builtin import DenseIntOrFPElementsAttr
-from xdsl.ir import Block, Operation
-from xdsl.traits import Pure
+from xdsl.ir import Block, Operation, SSAValue
+from xdsl.traits import Commutative, Pure
 
 from qopt.dialects.arith import ConstantOp
-from qopt.dialects.tfl import ConstOp, VarHandleOp, WhileOp
+from qopt.dialects.quant import params_of
+from qopt.dialects.tensors import dense
+from qopt.dialects.tfl import ConstOp, VarHandleOp, WhileOp, constant_value
+from qopt.dialects.tfl.folds import Folds
+from qopt.dialects.traits import trait
 from qopt.passes.support import edit
+from qopt.passes.support.equality import is_storage
 
 CONSTANTS = frozenset(("arith.constant", "tfl.pseudo_const", "tfl.no_value"))
 
@@ -36,14 +42,14 @@ def erase_dead_ops(function: Operation, harmless: Callable[[Operation], bool] = 
 
 
 def gather_constants(function: Operation) -> None:
-    """Merge equal constants, and move each to the top of its function or loop, in the order that MLIR gives.
+    """Fold what can be, merge equal constants, and move each to the top of its function or loop, in MLIR's order.
 
     A constant with attributes of its own, such as a fused op's state, is never merged.
     """
     known: dict[Any, list[Operation]] = {}
     placed: set[Operation | None] = {None}
     for op in edit.ops_in(function):
-        if op.name not in CONSTANTS:
+        if op.name not in CONSTANTS and not (op := fold(op) if _can_fold(type(op)) else None):
             continue
         home = _home(op, function)
         if not op.attributes:
@@ -56,6 +62,38 @@ def gather_constants(function: Operation) -> None:
             op.detach()
             edit.insert_after(home, op)
         placed.add(op)
+
+
+@cache
+def _can_fold(op_class: type[Operation]) -> bool:
+    return any(op_class.get_trait(kind) for kind in (Commutative, Folds))
+
+
+def fold(op: Operation) -> Operation | None:
+    """Put a commutative op's constant last, and apply the op's `Folds`. Returns the constant that it became, if any."""
+    constant = [_is_plain_constant(value) for value in op._operands]
+    if constant == [True, False] and trait(op, Commutative):
+        op.operands, constant = op._operands[::-1], [False, True]
+    folds = trait(op, Folds)
+    if folds is None:
+        return None
+    known = [
+        constant_value(v) if constant[0] and flag else None for v, flag in zip(op._operands, constant, strict=True)
+    ]
+    folded = folds.fold(op, known)
+    if isinstance(folded, np.ndarray):
+        value = dense(folded)
+        if value.type == op.results[0].type:
+            edit.substitute(op, new := ConstantOp.of(value, op.location))
+            return new
+    elif folded is not None:
+        edit.replace(op, folded)
+    return None
+
+
+def _is_plain_constant(value: SSAValue) -> bool:
+    op = edit.producer(value)
+    return op is not None and op.name in CONSTANTS and not is_storage(op) and not params_of(value.type)
 
 
 def use_arith_constants(function: Operation) -> None:

@@ -27,7 +27,7 @@ class Verification:
         for index, quantized in fusion.results.items():
             exact = twin.results[index]
             verify = tfl.op_class("tfl.NumericVerify").build(
-                [quantized, exact], [exact.type], op.location, **self._properties
+                [quantized, exact], [quantized.type], op.location, **self._properties
             )
             edit.insert_after(op, verify)
 
