@@ -21,3 +21,8 @@ def blocks(first: np.ndarray, *others: np.ndarray | float) -> Iterator[tuple[np.
         for start in range(0, shape[axis], step):
             index = *outer, slice(start, start + step)
             yield tuple(array[index] for array in arrays)  # pyright: ignore[reportIndexIssue]
+
+
+def without_repeats(values: np.ndarray) -> np.ndarray:
+    """A splat cut down to one element, so that reading it is quick however large it is. Other arrays stay whole."""
+    return values if any(values.strides) else values[(slice(1),) * values.ndim + (...,)]
