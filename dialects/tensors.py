@@ -2,9 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cache
-from itertools import accumulate
 from math import prod
-from operator import mul
 from typing import cast
 
 import numpy as np
@@ -18,9 +16,7 @@ from xdsl.dialects.builtin import (
     TensorType,
     UnrankedTensorType,
 )
-from xdsl.ir import Attribute, BuiltinAttribute, Data
-from xdsl.parser import AttrParser
-from xdsl.printer import Printer
+from xdsl.ir import Attribute
 
 _FLOATS = {2: builtin.f16, 4: builtin.f32, 8: builtin.f64}
 
@@ -34,7 +30,10 @@ def shape_of(type_: Attribute) -> tuple[int, ...] | None:
     """The dimensions of a ranked tensor type, with -1 where one is dynamic."""
     if type(type_) is not TensorType:
         return None
-    return tuple(-1 if dim.data == DYNAMIC_INDEX else dim.data for dim in type_.shape.data)
+    known = type_.shape.__dict__  # Many types share a shape, and every verifier asks for it.
+    if "dims" not in known:
+        known["dims"] = tuple(-1 if dim.data == DYNAMIC_INDEX else dim.data for dim in type_.shape.data)
+    return known["dims"]
 
 
 def is_float(type_: Attribute) -> bool:
@@ -105,39 +104,3 @@ def to_array(attr: DenseIntOrFPElementsAttr) -> np.ndarray:
     shape = attr.type.get_shape()
     values = np.frombuffer(attr.data.data, numpy_dtype(attr.type.element_type))
     return values.reshape(shape) if values.size == prod(shape) else np.broadcast_to(values, shape)
-
-
-class DenseStringsAttr(Data[tuple[Attribute, tuple[bytes, ...]]], BuiltinAttribute):
-    """`dense<["a", "b"]> : tensor<2x!tf_type.string>`: a type, and its strings in a row. One stands for a splat."""
-
-    name = "dense_strings"
-
-    @property
-    def type(self) -> Attribute:
-        return self.data[0]
-
-    @property
-    def strings(self) -> tuple[bytes, ...]:
-        return self.data[1]
-
-    @property
-    def count(self) -> int:
-        return prod(shape_of(self.type) or ())
-
-    @classmethod
-    def parse_parameter(cls, parser: AttrParser) -> tuple[Attribute, tuple[bytes, ...]]:
-        parser.raise_error("strings are written as dense<...>")
-
-    def print_parameter(self, printer: Printer) -> None:
-        sizes = list(accumulate(reversed(shape_of(self.type) or ()), mul)) if len(self.strings) > 1 else []
-        with printer.in_angle_brackets():
-            for index, string in enumerate(self.strings):
-                printer.print_string(", " * (index > 0) + "[" * sum(index % size == 0 for size in sizes))
-                printer.print_bytes_literal(string)
-                printer.print_string("]" * sum((index + 1) % size == 0 for size in sizes))
-
-    def print_builtin(self, printer: Printer) -> None:
-        printer.print_string("dense")
-        self.print_parameter(printer)
-        printer.print_string(" : ")
-        printer.print_attribute(self.type)

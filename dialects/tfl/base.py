@@ -4,16 +4,22 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any, ClassVar, Self
 
-from xdsl.dialects.builtin import LocationAttr
-from xdsl.ir import Attribute, OpTraits, SSAValue
+from xdsl.dialects.builtin import LocationAttr, NoneType, TensorType, UnrankedTensorType
+from xdsl.ir import Attribute, OpTraits, Region, SSAValue
 from xdsl.traits import OpTrait, Pure
+from xdsl.utils.exceptions import VerifyException
 
 from qopt.dialects.operation import PlainOp
 from qopt.dialects.tfl.attributes import to_attribute, to_python
 from qopt.dialects.tfl.builtins import builtin_names
-from qopt.dialects.tfl.properties import Property, schema_properties
+from qopt.dialects.tfl.properties import Constraint, Property, schema_properties
+from qopt.dialects.tfl.rules import Rule, rules_for
+
+UNVERIFIED = "tfl.unverified"
+"""Marks an imported op whose types break a rule. Runtimes work shapes out again, and ignore many scales."""
 
 _PURE = Pure()
+_TENSORS = TensorType, UnrankedTensorType
 _SHORT_FORM = {
     "add", "sub", "mul", "div", "floor_div", "pow", "squared_difference", "logical_and", "logical_or",
     "less", "less_equal", "greater", "greater_equal", "not_equal",
@@ -24,7 +30,7 @@ class OpSpec:
     """One row of the catalogue: an op's name less `tfl.`, its operands' names, and its traits.
 
     An operand name that ends in `?` may be `none`, and one that ends in `*` stands for any number.
-    `results` is None where their number varies. An op is pure unless `effects` says otherwise.
+    `results` and `regions` are None where their number varies. An op is pure unless `effects` says otherwise.
     `properties` names those that the schema does not, with a `?` if optional; `defaults` are filled in when missing.
     """
 
@@ -35,12 +41,13 @@ class OpSpec:
         *traits: OpTrait,
         results: int | None = 1,
         effects: OpTrait | None = _PURE,
-        regions: int = 0,
+        regions: int | None = 0,
         properties: str = "",
         defaults: dict[str, Any] | None = None,
     ) -> None:
         self.name = name if "." in name else f"tfl.{name}"
         self.operands = operands.split()
+        self.is_variadic = operands.endswith("*")
         self.results = results
         self.traits = (*traits, effects) if effects else traits
         self.regions = regions
@@ -52,12 +59,14 @@ class TflOp(PlainOp):
     spec: ClassVar[OpSpec]
     short_form: ClassVar[bool]
     """Whether the op prints as `tfl.add %a, %b {...} : type`."""
+    _rules: ClassVar[list[Rule]]
 
     def __init_subclass__(cls) -> None:
         if "spec" in vars(cls):
             cls.name = cls.spec.name
             cls.traits = OpTraits(lambda: cls.spec.traits)
             cls.short_form = cls.name.removeprefix("tfl.") in _SHORT_FORM
+            cls._rules = rules_for(cls.name, cls.spec.traits)
 
     @classmethod
     def builtin_name(cls) -> str | None:
@@ -102,7 +111,11 @@ class TflOp(PlainOp):
         specs = cls.property_specs()
         given = {name: specs[name].attribute(value) for name, value in properties.items()}
         return cls.create(
-            operands=operands, result_types=result_types, properties=cls._required_defaults() | given, location=location
+            operands=operands,
+            result_types=result_types,
+            properties=cls._required_defaults() | given,
+            location=location,
+            regions=[Region() for _ in range(cls.spec.regions or 0)],
         )
 
     def option(self, name: str) -> Any:
@@ -111,3 +124,55 @@ class TflOp(PlainOp):
             return to_python(self.properties[name])
         spec = self.property_specs().get(name)
         return spec.default if spec else None
+
+    def verify_(self) -> None:
+        if self.name.startswith("tfl."):  # The others may be in StableHLO's own form, which passes through.
+            self._verify_structure()
+            self.verify_properties()
+            if self._rules and UNVERIFIED not in self.attributes:
+                self.verify_types()
+
+    def _verify_structure(self) -> None:
+        spec, operands = self.spec, self._operands
+        if not spec.is_variadic:
+            if len(operands) != len(spec.operands):
+                raise VerifyException(f"takes {_count(len(spec.operands), 'operand')}, not {len(operands)}")
+            for value in operands:
+                if type(value._type) not in _TENSORS:
+                    self._verify_optional_operands()
+        if spec.results is not None:
+            if len(self.results) != spec.results:
+                raise VerifyException(f"gives {_count(spec.results, 'result')}, not {len(self.results)}")
+            for result in self.results:
+                if type(result._type) not in _TENSORS:
+                    raise VerifyException(f"must give tensors, not {result.type}")
+        if len(self.regions) != spec.regions and spec.regions is not None and self.name != "tfl.lstm":
+            raise VerifyException(f"needs {_count(spec.regions, 'region')}, not {len(self.regions)}")
+
+    def _verify_optional_operands(self) -> None:
+        for name, type_ in zip(self.spec.operands, self.operand_types, strict=True):
+            if type(type_) not in _TENSORS and not (name.endswith("?") and type(type_) is NoneType):
+                raise VerifyException(f"needs a tensor for its operand '{name.rstrip('?')}', not {type_}")
+
+    @classmethod
+    @cache
+    def _constraints(cls) -> list[tuple[str, bool, Constraint]]:
+        return [(name, spec.required, spec.constraint(name)) for name, spec in cls.property_specs().items()]
+
+    def verify_properties(self) -> None:
+        for name, required, (expected, holds) in self._constraints():
+            attr = self.properties.get(name)
+            if attr is None:
+                if required:
+                    raise VerifyException(f"requires attribute '{name}', {expected}")
+            elif not holds(attr):
+                raise VerifyException(f"attribute '{name}' must be {expected}, not {str(attr)[:80]}")
+
+    def verify_types(self) -> None:
+        operands, results = [value._type for value in self._operands], [value._type for value in self.results]
+        for rule in self._rules:
+            rule(self, operands, results)
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"

@@ -5,6 +5,7 @@ from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, IntegerType, Locatio
 from xdsl.ir import Attribute, OpResult, SSAValue
 from xdsl.traits import IsTerminator, MemoryReadEffect, MemoryWriteEffect, RecursiveMemoryEffect
 
+from qopt.dialects.arith import ConstantOp
 from qopt.dialects.quant import params_of, quantized_type
 from qopt.dialects.tensors import dense, to_array, with_element_type
 from qopt.dialects.tfl.base import OpSpec, TflOp
@@ -31,7 +32,10 @@ class QConstOp(TflOp):
 
 
 class NoValueOp(TflOp):
-    spec = OpSpec("no_value", "", properties="value")
+    spec = OpSpec("no_value", "", results=None, properties="value?")
+
+    def verify_properties(self) -> None:
+        """Its `value` is a mere unit."""
 
     @staticmethod
     def of(location: LocationAttr | None = None) -> "NoValueOp":
@@ -43,7 +47,7 @@ class QuantizeOp(TflOp):
 
     @staticmethod
     def of(value: SSAValue, qtype: Attribute, location: LocationAttr | None = None) -> "QuantizeOp":
-        return QuantizeOp.build([value], [qtype], location, qtype=qtype)
+        return QuantizeOp.create(operands=[value], result_types=[qtype], properties={"qtype": qtype}, location=location)
 
 
 class DequantizeOp(TflOp):
@@ -51,7 +55,9 @@ class DequantizeOp(TflOp):
 
     @staticmethod
     def of(value: SSAValue, location: LocationAttr | None = None) -> "DequantizeOp":
-        return DequantizeOp.build([value], [with_element_type(value.type, f32)], location)
+        return DequantizeOp.create(
+            operands=[value], result_types=[with_element_type(value.type, f32)], location=location
+        )
 
 
 class VarHandleOp(TflOp):
@@ -84,13 +90,12 @@ class YieldOp(TflOp):
     spec = OpSpec("yield", "operands*", IsTerminator(), results=0)
 
 
+_DENSE_CONSTANTS = ConstOp.name, QConstOp.name, ConstantOp.name
+
+
 def constant_value(value: SSAValue) -> np.ndarray | None:
     """The array that a constant op gives; for a quantized constant, the stored integers."""
-    if not isinstance(value, OpResult) or value.op.name not in (
-        "tfl.pseudo_const",
-        "tfl.pseudo_qconst",
-        "arith.constant",
-    ):
+    if not isinstance(value, OpResult) or value.op.name not in _DENSE_CONSTANTS:
         return None
     attr = value.op.properties["value"]
     if not isinstance(attr, DenseIntOrFPElementsAttr):

@@ -3,10 +3,11 @@
 from xdsl.traits import MemoryReadEffect, MemoryWriteEffect
 
 from qopt.dialects.tfl.base import OpSpec
+from qopt.dialects.tfl.folds import CONVERTS
 from qopt.dialects.traits import StateOperands
 
 _BY_OPERANDS = {
-    "input": "bitcast bucketize cast complex_abs densify imag local_response_normalization logical_not "
+    "input": "bitcast bucketize complex_abs densify imag local_response_normalization logical_not "
     "rank real where zeros_like",
     "lhs rhs": "atan2 bitwise_xor floor_div floor_mod logical_and logical_or right_shift",
     "input axes": "cumsum reduce_all reduce_any",
@@ -16,6 +17,7 @@ _BY_OPERANDS = {
 
 _ROWS = [
     *(OpSpec(name, operands) for operands, names in _BY_OPERANDS.items() for name in names.split()),
+    OpSpec("cast", "input", CONVERTS),
     OpSpec("broadcast_args", "s0 s1"),
     OpSpec("conv_3d_transpose", "output_shape filter input bias?"),
     OpSpec("dilate", "input dilations padding_value"),
@@ -40,6 +42,11 @@ _ROWS = [
     OpSpec("pseudo_sparse_const", "", properties="compressed_data s_param value"),
     OpSpec("pseudo_sparse_qconst", "", properties="compressed_data qtype s_param value"),
     OpSpec("custom", "inputs*", results=None, effects=None, properties="custom_code custom_option"),
+    OpSpec("external_const", "", properties="buffer_index? external_buffer?"),
+    OpSpec("blockwise_quantize", "input", results=3, properties="block_shape range_dilation? scale_type symmetric?"),
+    OpSpec("blockwise_dequantize", "input scales zero_points?", properties="block_shape symmetric?"),
+    OpSpec("poly_call", "inputs*", results=None, effects=None, regions=None),
+    OpSpec("control_node", "controls*", results=None, effects=None, regions=1),
     OpSpec("custom_tf", "inputs*", results=None, effects=None, regions=1),
     OpSpec("NumericVerify", "input ref", effects=None, properties="log_if_failed? tolerance?"),
 ]

@@ -1,15 +1,27 @@
 """The properties of each op: the fields of its options in the schema, give or take what LiteRT's dialect changes."""
 
+from collections.abc import Callable
 from functools import cache
 from typing import Any, Literal, NamedTuple
 
 from xdsl.dialects import builtin
-from xdsl.dialects.builtin import DenseArrayBase, SymbolRefAttr
-from xdsl.ir import Attribute
+from xdsl.dialects.builtin import (
+    ArrayAttr,
+    BytesAttr,
+    DenseArrayBase,
+    FloatAttr,
+    IntegerAttr,
+    IntegerType,
+    StringAttr,
+    SymbolRefAttr,
+)
+from xdsl.ir import Attribute, TypeAttribute
 
+from qopt.dialects.opaque import OpaqueAttr
 from qopt.dialects.tfl import schema
-from qopt.dialects.tfl.attributes import KernelTypeAttr, MirrorPadAttr, to_attribute
+from qopt.dialects.tfl.attributes import ConstBytesAttr, KernelTypeAttr, MirrorPadAttr, to_attribute, to_python
 from qopt.dialects.tfl.builtins import builtin_names, options_table
+from qopt.dialects.tfl.sparsity import SparsityAttr
 
 INTERMEDIATES = (
     *(f"input_to_{gate}_intermediate" for gate in ("input", "forget", "cell", "output")),
@@ -27,16 +39,49 @@ _ENUMS = {
 _ENUM_ATTRIBUTES = {kind.enum: kind for kind in (MirrorPadAttr, KernelTypeAttr)}
 
 _OWN_SYNTAX = ("CALL_ONCE", "IF", "WHILE")
-# Fields that are no property, as they follow from an op's types or regions.
+# Fields that are no property, most of them because they follow from an op's types.
 _IMPLIED = {
     "in_data_type", "out_data_type", "output_type", "out_type", "idx_out_type", "new_shape", "pot_scale_int16",
-    "quantized_bias_type", "quant_spec", "composite_attributes_format",
+    "quantized_bias_type", "quant_spec", "validate_indices", "composite_attributes_format",
 }  # fmt: skip
 _OPTIONAL = {
     "adj_x", "adj_y", "approximate", "asymmetric_quantize_inputs", "batch_dims", "cell_clip", "container",
     "diagonal_recurrent_tensors", "exclusive", "half_pixel_centers", "kernel_type", "proj_clip", "reverse", "seed",
     "seed2", "shared_name", "squeeze_dims",
 }  # fmt: skip
+
+Constraint = tuple[str, Callable[[Any], bool]]
+"""What an attribute must be, in words and as a test."""
+
+
+def _integer_of(bits: int) -> Callable[[Any], bool]:
+    return lambda attr: type(attr) is IntegerAttr and type(attr.type) is IntegerType and attr.type.width.data == bits
+
+
+_STRING: Constraint = "a string", lambda attr: type(attr) in (StringAttr, BytesAttr)
+# By the kind or scalar format of a field, or by the name of a property that has no field.
+_CONSTRAINTS: dict[str, Constraint] = {
+    "?": ("true or false", _integer_of(1)),
+    "i": ("an i32", _integer_of(32)),
+    "q": ("an i64", _integer_of(64)),
+    "f": ("an f32", lambda attr: type(attr) is FloatAttr and type(attr.type) is builtin.Float32Type),
+    "vector": (
+        "an array of numbers",
+        lambda attr: (
+            type(attr) in (ArrayAttr, DenseArrayBase) and all(isinstance(x, int | float) for x in to_python(attr))
+        ),
+    ),
+    "symbol": ("a symbol", lambda attr: all(type(x) is SymbolRefAttr for x in getattr(attr, "data", [attr]))),
+    "type": ("a type", lambda attr: isinstance(attr, TypeAttribute)),
+    "qtype": ("a tensor type", lambda attr: type(attr) in (builtin.TensorType, builtin.UnrankedTensorType)),
+    "s_param": ("a #tfl.sparsity_parameter", lambda attr: type(attr) is SparsityAttr),
+    "custom_option": ("a #tfl.const_bytes", lambda attr: type(attr) is ConstBytesAttr),
+    **dict.fromkeys(("string", "bytes", "custom_code", "session_init_function"), _STRING),
+    **dict.fromkeys(
+        ("value", "compressed_data"),
+        ("a constant tensor", lambda attr: type(attr) in (builtin.DenseIntOrFPElementsAttr, OpaqueAttr)),
+    ),
+}
 
 
 class Property(NamedTuple):
@@ -66,11 +111,24 @@ class Property(NamedTuple):
         if self.holds == "symbol":
             return SymbolRefAttr(value) if isinstance(value, str) else to_attribute(map(SymbolRefAttr, value))
         if self.enum:
-            return _ENUM_ATTRIBUTES.get(self.enum, builtin.StringAttr)(value)
+            return _ENUM_ATTRIBUTES.get(self.enum, StringAttr)(value)
         convert, is_long = {"?": bool, "f": float, "s": str}.get(self.field.type, int), self.field.type == "q"
         if self.field.kind != "vector":
             return to_attribute(convert(value), 64 if is_long else 32)
         return DenseArrayBase.from_list(builtin.i64, list(value)) if is_long else to_attribute(map(convert, value), 64)
+
+    def constraint(self, name: str) -> Constraint:
+        if self.holds != "value":
+            return _CONSTRAINTS[self.holds]
+        if self.enum in _ENUM_ATTRIBUTES:
+            kind = _ENUM_ATTRIBUTES[self.enum]
+            return f"a #{kind.name}", lambda attr: type(attr) is kind
+        if self.enum:
+            members = schema.enum_values(self.enum)
+            return f"one of {', '.join(members)}", lambda attr: type(attr) is StringAttr and attr.data in members
+        if self.field is None:
+            return _CONSTRAINTS.get("qtype" if name in INTERMEDIATES else name, ("anything", lambda _: True))
+        return _CONSTRAINTS.get(self.field.kind) or _CONSTRAINTS.get(self.field.type, _CONSTRAINTS["i"])
 
 
 @cache
@@ -84,6 +142,8 @@ def schema_properties(op_name: str) -> dict[str, Property]:
     properties = dict(_property(field, op_name.startswith("tfl.")) for field in fields)
     if op_name in ("tfl.lstm", "tfl.unidirectional_sequence_lstm"):
         properties |= dict.fromkeys(INTERMEDIATES, Property(required=False))
+    if op_name in ("tfl.reduce_all", "tfl.reduce_any"):
+        properties["keep_dims"] = properties["keep_dims"]._replace(required=False)
     if op_name == "tfl.basic_lstm":
         del properties["asymmetric_quantize_inputs"]
     return properties

@@ -1,9 +1,7 @@
 """The data of constant tensors, to and from dense attributes."""
 
 import hashlib
-import struct
 from collections.abc import Sequence
-from itertools import accumulate, pairwise
 from math import prod
 
 import numpy as np
@@ -11,11 +9,13 @@ from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, IntegerType, Signedn
 from xdsl.ir import Attribute
 
 from qopt.dialects.errors import QoptError
-from qopt.dialects.tensors import DenseStringsAttr, dense_from_bytes, element_size, numpy_dtype, tensor_type
+from qopt.dialects.opaque import OpaqueAttr
+from qopt.dialects.tensors import dense_from_bytes, element_size, numpy_dtype, tensor_type
 from qopt.dialects.tf_type import STRING
 from qopt.formats.flatbuffer.decoder import CorruptModel, item_at
 from qopt.formats.flatbuffer.layout import Chunk, Table
-from qopt.formats.flatbuffer.tensor_types import element_of
+from qopt.formats.flatbuffer.strings import read_strings, strings_in, write_strings
+from qopt.formats.flatbuffer.tensor_types import concrete_shape, element_of
 
 MAX_SPLAT_BYTES = 1 << 31
 """How much the splats of one module may take, once written out."""
@@ -33,7 +33,7 @@ class BufferReader:
     def __init__(self, buffers: Sequence[Table]) -> None:
         self.buffers = buffers
         self.unpacked: dict[tuple[int, Attribute], Chunk] = {}
-        self.strings: dict[int, tuple[bytes, ...]] = {}
+        self.strings: dict[tuple[int, ...], Attribute] = {}
         self.lowest: dict[tuple[int, Attribute], int] = {}
 
     def data(self, index: int) -> Chunk:
@@ -54,7 +54,10 @@ class BufferReader:
         """The tensor's data as an attribute of `element`s. With no `shape`, it is all of the buffer in a row."""
         index, stored = tensor["buffer"], element_of(tensor["type"])
         if stored is STRING:
-            return self._strings(tensor)
+            key = index, *tensor["shape"]
+            if key not in self.strings:
+                self.strings[key] = read_strings(self.data(index), concrete_shape(tensor["shape"]), tensor["name"])
+            return self.strings[key]
         data, size = self.data(index), element_size(stored)
         if not size:
             raise CorruptModel(f"tensor '{tensor['name']}' has data, though it is a {stored}")
@@ -68,19 +71,6 @@ class BufferReader:
             raise CorruptModel(f"tensor '{tensor['name']}' has too little data for its shape, {list(shape)}")
         data = data if needed == len(data) else data[:needed]
         return dense_from_bytes(tensor_type(shape, element), bytes(data) if needed <= _SMALL else data)
-
-    def _strings(self, tensor: Table) -> Attribute:
-        """A count, then one offset more than that, then the text."""
-        index, count = tensor["buffer"], prod(tensor["shape"])
-        data = self.data(index)
-        if count and index not in self.strings and int.from_bytes(data[:4], "little") == count <= len(data) // 4 - 2:
-            offsets = struct.unpack_from(f"<{count + 1}I", data, 4)
-            if all(start <= end <= len(data) for start, end in pairwise(offsets)):
-                self.strings[index] = tuple(bytes(data[start:end]) for start, end in pairwise(offsets))
-        strings = self.strings.get(index, ()) if count else ()
-        if len(strings) != count:
-            raise CorruptModel(f"tensor '{tensor['name']}' does not hold {count} strings")
-        return DenseStringsAttr((tensor_type(tensor["shape"], STRING), strings))
 
 
 def _unpack(data: Chunk, element: Attribute) -> Chunk:
@@ -133,29 +123,32 @@ class BufferWriter:
             self.by_content[key] = self.add(data)
         return self.by_content[key]
 
-    def contents(self, value: Attribute, code: int) -> Chunk:
-        """What the buffer of a constant holds, for a tensor whose type is `code`."""
-        if isinstance(value, DenseStringsAttr):
-            strings = value.strings * self._repeats(
-                len(value.strings), value.count, 4 + len(b"".join(value.strings[:1]))
+    def contents(self, value: Attribute, tensor: Table) -> Chunk:
+        """What the buffer of a constant `tensor` holds."""
+        stored = element_of(tensor["type"])
+        if stored is STRING and isinstance(value, OpaqueAttr):
+            strings = strings_in(value)
+            return write_strings(
+                strings * self._repeats(len(strings), prod(tensor["shape"]), 64 + sum(map(len, strings)))
             )
-            offsets = accumulate(map(len, strings), initial=4 * len(strings) + 8)
-            return struct.pack(f"<{len(strings) + 2}I", len(strings), *offsets) + b"".join(strings)
         if not isinstance(value, DenseIntOrFPElementsAttr):
             raise QoptError("a constant in a model must be a dense tensor")
-        data, given, stored = value.data.data, value.type.element_type, element_of(code)
-        size = element_size(stored)
+        data, given, size = value.data.data, value.type.element_type, element_size(stored)
+        if given is not stored and given != stored and not (type(given) is type(stored) is IntegerType):
+            raise QoptError(f"the constant holds {given}, but its result is stored as {stored}; make them agree")
         if element_size(given) != size:
             data = np.frombuffer(data, numpy_dtype(given)).astype(numpy_dtype(stored)).tobytes()
         if type(stored) is IntegerType and stored.bitwidth == 1:
             data = (np.frombuffer(data, np.uint8) != 0).tobytes()
-        if (repeats := self._repeats(len(data) // size, prod(value.type.get_shape()), size)) != 1:
+        if (repeats := self._repeats(len(data) // size, prod(tensor["shape"]), size)) != 1:
             data = bytes(data) * repeats
         return _pack(data, bits) if (bits := _packed_bits(stored)) else data
 
     def _repeats(self, given: int, count: int, size: int) -> int:
         if given == count:
             return 1
+        if given != 1:
+            raise QoptError(f"the constant holds {given} elements, but its result has {count}; make them agree")
         self.splat_bytes += count * size
         if self.splat_bytes > MAX_SPLAT_BYTES:
             raise QoptError(

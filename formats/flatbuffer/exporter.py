@@ -115,7 +115,7 @@ class _ModelWriter:
         only_inlined = called - forwarded
         return [main, *(n for n, f in self.functions.items() if n not in only_inlined or interface.is_entry(f))]
 
-    def _function(self, name: str) -> FuncOp:
+    def function(self, name: str) -> FuncOp:
         if name not in self.functions:
             raise QoptError(f"@{name} has no body to put in the model; define it in the module")
         if len(self.functions[name].body.blocks) > 1:
@@ -123,7 +123,7 @@ class _ModelWriter:
         return self.functions[name]
 
     def subgraph_index(self, function_name: str) -> int:
-        function = self._function(function_name)
+        function = self.function(function_name)
         if function not in self.indices:
             names = interface.location_names(function.location)
             self.indices[function] = self.outline(names[0] if names else function_name, function.body.block, (), False)
@@ -134,7 +134,7 @@ class _ModelWriter:
         return self.forwarded[-1][1]
 
     def inline(self, call: CallOp, into: SubgraphWriter) -> FuncOp:
-        function = self._function(call.callee.string_value())
+        function = self.function(call.callee.string_value())
         if function in self.inlined:
             self.inlined_ops += len(function.body.block.ops)
             if self.inlined_ops > MAX_INLINED_OPS:

@@ -19,6 +19,7 @@ OPERATOR = "tfl.operator"
 DEBUG_INDEX = "tfl.debug_metadata_index"
 """On a function."""
 
+OPERATOR_FIELDS = {"mutating_variable_inputs": (), "custom_options_format": 0, "debug_metadata_index": -1}
 DETAIL_TENSORS = ("scales", "zero_points")
 
 

@@ -30,12 +30,17 @@ _MEMORY_PLAN = "OfflineMemoryAllocation"
 _PLAN_HEADER = 3
 
 
+def _code_of(operator: Table, model: Table) -> Table:
+    return item_at(model["operator_codes"], operator["opcode_index"], "operator code")
+
+
 def _operator_code(code: Table) -> tuple[int, str]:
     return max(code["builtin_code"], code["deprecated_builtin_code"]), code["custom_code"] or ""
 
 
 def _versions(model: Table) -> object:
-    return sorted({(*_operator_code(code), code["version"]) for code in model["operator_codes"]})
+    codes = (_code_of(op, model) for subgraph in model["subgraphs"] for op in subgraph["operators"])
+    return sorted({(*_operator_code(code), code["version"]) for code in {id(code): code for code in codes}.values()})
 
 
 def _tensors_in_order_of_use(subgraph: Table) -> list[int]:
@@ -53,8 +58,7 @@ def _graph(model: Table) -> object:
         summary += [(tuple(tensor["shape"]), tensor["type"], bool(tensor.get("is_variable"))) for tensor in tensors]
         for op in (subgraph, *subgraph["operators"]):
             summary += [[number[index] for index in op[side] if index >= 0] for side in ("inputs", "outputs")]
-        codes = (item_at(model["operator_codes"], op["opcode_index"], "operator code") for op in subgraph["operators"])
-        summary += map(_operator_code, codes)
+        summary += [_operator_code(_code_of(op, model)) for op in subgraph["operators"]]
     return summary
 
 

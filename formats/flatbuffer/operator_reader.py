@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from xdsl.dialects.builtin import StringAttr, SymbolRefAttr, i32
+from xdsl.dialects.builtin import StringAttr, SymbolRefAttr, UnitAttr, i32
 from xdsl.dialects.func import CallOp, FuncOp, ReturnOp
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.utils.exceptions import VerifyException
 
 from qopt.dialects import tfl
 from qopt.dialects.errors import QoptError
@@ -14,6 +15,7 @@ from qopt.dialects.opaque import opaque_op_class
 from qopt.dialects.tensors import element_type, shape_of
 from qopt.dialects.tfl import TflOp, schema
 from qopt.dialects.tfl.attributes import ConstBytesAttr, to_attribute
+from qopt.dialects.tfl.base import UNVERIFIED
 from qopt.dialects.tfl.builtins import builtin_names, op_name
 from qopt.dialects.tfl.interface import name_location
 from qopt.dialects.tfl.properties import INTERMEDIATES
@@ -25,7 +27,6 @@ from qopt.formats.flatbuffer.options import options_of, options_to_keep, read_pr
 from qopt.formats.flatbuffer.tensor_reader import TensorReader
 
 _LSTM_OPERANDS = 24
-_KEPT_FIELDS = ("mutating_variable_inputs", "custom_options_format")
 
 
 class OperatorCode(NamedTuple):
@@ -92,9 +93,8 @@ class OperatorReader:
         operands = [self._value(index) for index in operator["inputs"]]
         outputs = [self.tensors[index] for index in operator["outputs"]]
         types = [self.tensors.type(tensor) for tensor in outputs]
-        kept = {name: operator[name] for name in _KEPT_FIELDS if operator[name]} | options_to_keep(options, outputs)
-        if operator["debug_metadata_index"] >= 0:
-            kept["debug_metadata_index"] = operator["debug_metadata_index"]
+        kept = {name: operator[name] for name, default in extras.OPERATOR_FIELDS.items() if operator[name] != default}
+        kept |= options_to_keep(options, outputs)
         if code.builtin == "WHILE":
             op = self._while(options, operands, types)
         elif code.builtin == "IF":
@@ -108,6 +108,8 @@ class OperatorReader:
         extras.attach_to_results(op, list(map(self.tensors.extras, outputs, types)))
         if kept:
             op.attributes[extras.OPERATOR] = to_attribute(kept)
+        if isinstance(op, TflOp):
+            _verify(op, code.builtin, outputs)
         self.ops.append(op)
         self._define(operator["outputs"], op.results)
 
@@ -121,7 +123,10 @@ class OperatorReader:
         key = op_class, *(bytes(value) if type(value) is memoryview else value for value in options.values())
         if key not in self.known_properties:
             self.known_properties[key] = read_properties(op_class, options, self._function_name)
-        return op_class.create(operands=operands, result_types=types, properties=self.known_properties[key])
+        regions = [Region() for _ in range(op_class.spec.regions or 0)]
+        return op_class.create(
+            operands=operands, result_types=types, properties=self.known_properties[key], regions=regions
+        )
 
     def _complete_reshape(self, operands: list[SSAValue], new_shape: Sequence[int], kept: Table) -> None:
         """Kernels take the shape from the options, unless the second operand is a vector of int32."""
@@ -163,8 +168,8 @@ class OperatorReader:
         regions = []
         for field in ("cond_subgraph_index", "body_subgraph_index"):
             callee = self._function(options[field])
-            if len(callee.args) != len(operands):
-                raise CorruptModel(f"a WHILE has {len(operands)} inputs, but its subgraph takes {len(callee.args)}")
+            if not len(callee.args) == len(operands) == len(types):
+                raise CorruptModel(f"a WHILE and its subgraph '{callee.sym_name.data}' have unequal numbers of tensors")
             block = Block(arg_types=callee.function_type.inputs.data)
             regions.append(_calling(callee, block.args, block))
         return tfl.WhileOp.create(operands=operands, result_types=types, regions=regions)
@@ -180,6 +185,19 @@ class OperatorReader:
         return opaque_op_class("tf.If").create(
             operands=operands, result_types=types, properties=properties | {"is_stateless": to_attribute(False)}
         )
+
+
+def _verify(op: TflOp, builtin: str, outputs: Sequence[Table]) -> None:
+    """A model that runs is read even if the dialect would refuse its types."""
+    try:
+        op.verify_()
+    except VerifyException:
+        op.attributes[UNVERIFIED] = UnitAttr()
+        try:
+            op.verify_()
+        except VerifyException as error:
+            place = f" for tensor '{outputs[0]['name']}'" if outputs else ""
+            raise CorruptModel(f"the {builtin}{place} {error}") from None
 
 
 def _calling(callee: FuncOp, arguments: Sequence[SSAValue], block: Block) -> Region:

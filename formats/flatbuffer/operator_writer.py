@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from qopt.dialects.tfl import schema
+from qopt.formats.flatbuffer.extras import OPERATOR_FIELDS
 from qopt.formats.flatbuffer.layout import Table
 from qopt.formats.flatbuffer.options import implied_options, place_options
 from qopt.formats.flatbuffer.versions import operator_version
 
-KEPT_FIELDS = ("mutating_variable_inputs", "custom_options_format", "debug_metadata_index")
 _LAST_BYTE_CODE = 127
 # Their kernels take a missing bias only as a shorter list of inputs.
 _NO_TRAILING_NONE = ("CONV_2D", "DEPTHWISE_CONV_2D", "TRANSPOSE_CONV", "CONV_3D", "CONV_3D_TRANSPOSE")
@@ -29,7 +29,7 @@ class OperatorWriter:
         if options:
             place_options(operator, builtin, self.options.setdefault((builtin, *options.items()), options))
         if kept:
-            operator.update({name: kept[name] for name in KEPT_FIELDS if name in kept})
+            operator.update({name: kept[name] for name in OPERATOR_FIELDS if name in kept})
         code = self._code(operator, builtin, kept.get("custom_code"), kept.get("version", 1))
         code["version"] = max(code["version"], operator_version(builtin, inputs, outputs, options))
 

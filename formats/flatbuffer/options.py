@@ -77,7 +77,11 @@ def write_options(op: TflOp, subgraph_index: Callable[[str], int]) -> Table:
 def implied_options(builtin: str, inputs: Sequence[Table | None], outputs: Sequence[Table], kept: Table) -> Table:
     """The options that follow from an operator's tensors. `kept` has those that it was imported with."""
     defaults, types = _place(builtin)[2], schema.enum_values("TensorType")
-    options: Table = {name: kept[name] for name in ("new_shape", "quant_spec") if name in kept and name in defaults}
+    options: Table = {
+        name: kept[name]
+        for name in ("new_shape", "quant_spec", "validate_indices")
+        if name in kept and name in defaults
+    }
     for name in ("output_type", "out_type", "idx_out_type"):
         if name in defaults:
             options[name] = outputs[-1]["type"]
@@ -95,7 +99,9 @@ def implied_options(builtin: str, inputs: Sequence[Table | None], outputs: Seque
 
 def options_to_keep(options: Table, outputs: Sequence[Table]) -> Table:
     """Those options that are no property, where `implied_options` would not give them back."""
-    kept = {name: options[name] for name in ("quantized_bias_type", "quant_spec") if options.get(name)}
+    kept = {
+        name: options[name] for name in ("quantized_bias_type", "quant_spec", "validate_indices") if options.get(name)
+    }
     if options.get("pot_scale_int16") and outputs and outputs[0]["type"] == schema.enum_values("TensorType")["INT16"]:
         kept["pot_scale_int16"] = True
     return kept

@@ -15,7 +15,7 @@ from qopt.dialects.tfl.attributes import to_attribute, to_python
 from qopt.dialects.tfl.interface import location_names, result_names
 from qopt.dialects.tfl.properties import INTERMEDIATES
 from qopt.dialects.traits import StateOperands, trait
-from qopt.formats.flatbuffer import extras
+from qopt.formats.flatbuffer import extras, runnable
 from qopt.formats.flatbuffer.buffers import BufferWriter
 from qopt.formats.flatbuffer.composites import write_attributes
 from qopt.formats.flatbuffer.layout import Table
@@ -33,6 +33,7 @@ class Model(Protocol):
     buffers: BufferWriter
     operators: OperatorWriter
 
+    def function(self, name: str) -> FuncOp: ...
     def subgraph_index(self, function_name: str) -> int: ...
     def forward(self, call: CallOp) -> int: ...
     def inline(self, call: CallOp, into: "SubgraphWriter") -> FuncOp: ...
@@ -78,7 +79,7 @@ class SubgraphWriter:
     def _write_op(self, op: Operation, depth: int) -> None:
         if isinstance(op, tfl.WhileOp | tfl.IfOp):
             self._write_control_flow(op)
-        elif isinstance(op, TflOp) and not op.regions:
+        elif isinstance(op, TflOp) and len(op.regions) == op.spec.regions:
             self._write_operator(op)
         elif isinstance(op, StatsOp):
             index = self.indices[op.results[0]] = self._index(op.operands[0])
@@ -150,8 +151,13 @@ class SubgraphWriter:
             inputs = [self._index(value) for value in op.operands]
         operator: Table = {"inputs": inputs, "outputs": self._results(op)}
         kept, builtin = extras.of_operator(op), op.builtin_name()
+        if not op.name.startswith("tfl."):
+            runnable.check_stablehlo(op)
         options = write_options(op, self.model.subgraph_index)
-        if builtin == "CALL_ONCE":
+        if builtin in ("VAR_HANDLE", "READ_VARIABLE", "ASSIGN_VARIABLE"):
+            runnable.check_handle(op)
+        elif builtin == "CALL_ONCE":
+            runnable.check_initializer(op, self.model.function(op.option("session_init_function")))
             options["init_subgraph_index"] = self.model.subgraph_index(op.option("session_init_function"))
         elif builtin == "CUSTOM":
             kept["custom_code"], operator["custom_options"] = (
@@ -162,6 +168,7 @@ class SubgraphWriter:
             given = op.properties.get("composite_attributes")
             options["composite_attributes"] = write_attributes(given, _as_bytes(kept.get("composite_attributes")))
         elif builtin in ("QUANTIZE", "DEQUANTIZE"):
+            runnable.check_qtype(op)
             self.tensors.set_concrete_shape(operator["outputs"][0], self.tensors.tables[inputs[0]]["shape"])
         elif op.name == "tfl.basic_lstm":
             options["kernel_type"] = 1
@@ -193,6 +200,7 @@ class SubgraphWriter:
         self.indices.update(zip(call.results, returned, strict=True))
 
     def _write_control_flow(self, op: TflOp) -> None:
+        runnable.check_control_flow(op)
         is_loop = isinstance(op, tfl.WhileOp)
         if calls := forwarding_calls(op):
             captured = [] if is_loop else list(calls[0].operands)

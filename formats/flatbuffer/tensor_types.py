@@ -70,6 +70,20 @@ def _storage_code(storage: Storage) -> int:
     return next(codes[name] for bits in range(storage.bits, 65) if (name := f"{prefix}{bits}") in codes)
 
 
+def type_code(type_: Attribute) -> int:
+    """How the elements of a tensor type are stored."""
+    element = element_type(type_)
+    if type(element) is UniformType:
+        return _storage_code(element.data.storage)
+    return code_of(builtin.f32 if type(element) is CalibratedType else element)
+
+
+def _check_zero_points(params: QuantParams) -> None:
+    """The type itself lets an i8 have a zero point of 128, as LiteRT's own texts do."""
+    if params.storage.signed and (highest := max(params.zero_points)) >= 1 << params.storage.bits - 1:
+        raise QoptError(f"zero point {highest} is outside the range of i{params.storage.bits}")
+
+
 def declared_shape(tensor: Table) -> Sequence[int] | None:
     """The shape with -1 where it is dynamic, or None if there is no rank."""
     shape = tensor["shape_signature"] or tensor["shape"]
@@ -94,9 +108,11 @@ def read_type(tensor: Table, shape: Sequence[int] | None, narrow: bool = False) 
         # Early converters gave a depthwise bias the axis of its weights.
         axis = 0 if shape and len(shape) == 1 else quantization["quantized_dimension"]
     try:
-        type_ = tensor_type(shape, UniformType(QuantParams(storage, scales, quantization["zero_point"], axis)))
+        params = QuantParams(storage, scales, quantization["zero_point"], axis)
+        type_ = tensor_type(shape, UniformType(params))
+        _check_zero_points(params)
         verify_axis(type_)
-    except VerifyException as error:
+    except (VerifyException, QoptError) as error:
         raise QoptError(f"tensor '{tensor['name']}' is wrongly quantized: {error}; convert the model again") from None
     return type_
 
@@ -132,18 +148,15 @@ def write_type(type_: Attribute) -> Table:
     element, shape = element_type(type_), shape_of(type_)
     if element is type_:
         raise QoptError(f"a model holds only tensors, not {type_}")
-    tensor: Table = {"shape": shape or (), "has_rank": shape is not None}
+    tensor: Table = {"shape": shape or (), "type": type_code(type_), "has_rank": shape is not None}
     if shape and max(shape) >= 1 << 31:
         raise QoptError(f"{type_} is too big for a model, whose dimensions must be under 2^31")
     if shape and -1 in shape:
         tensor["shape"], tensor["shape_signature"] = concrete_shape(shape), shape
     if type(element) is UniformType:
-        storage, scales, zero_points, axis, _ = element.data
-        tensor["type"] = _storage_code(storage)
+        _, scales, zero_points, axis, _ = element.data
+        _check_zero_points(element.data)
         tensor["quantization"] = {"scale": scales, "zero_point": zero_points, "quantized_dimension": axis}
     elif type(element) is CalibratedType:
-        tensor["type"] = code_of(builtin.f32)
         tensor["quantization"] = {"min": element.data[:1], "max": element.data[1:]}
-    else:
-        tensor["type"] = code_of(element)
     return tensor

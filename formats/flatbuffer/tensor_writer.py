@@ -6,7 +6,7 @@ from xdsl.dialects.builtin import DenseIntOrFPElementsAttr
 from xdsl.ir import Attribute, Operation
 
 from qopt.dialects.quantfork import StatsOp
-from qopt.dialects.tensors import DenseStringsAttr, element_type, to_array, with_element_type
+from qopt.dialects.tensors import element_type, shape_of, to_array, with_element_type
 from qopt.dialects.tfl.attributes import to_python
 from qopt.dialects.tfl.interface import result_names
 from qopt.dialects.tfl.sparsity import SparsityAttr
@@ -14,6 +14,7 @@ from qopt.formats.flatbuffer import extras
 from qopt.formats.flatbuffer.buffers import BufferWriter
 from qopt.formats.flatbuffer.layout import Table
 from qopt.formats.flatbuffer.names import unique_names
+from qopt.formats.flatbuffer.runnable import check_qtype
 from qopt.formats.flatbuffer.sparsity import write_sparsity
 from qopt.formats.flatbuffer.tensor_types import write_type
 
@@ -53,7 +54,7 @@ class TensorWriter:
             if isinstance(value := details[field], DenseIntOrFPElementsAttr):
                 details[field] = index = self.add(value.type, details.pop(field + "_name", field))
                 tensor = self.tables[index]
-                tensor["buffer"] = self.buffers.share(self.buffers.contents(value, tensor["type"]))
+                tensor["buffer"] = self.buffers.share(self.buffers.contents(value, tensor))
         return details
 
     def set_concrete_shape(self, index: int, shape: tuple[int, ...]) -> None:
@@ -65,7 +66,8 @@ class TensorWriter:
     def add_constant(self, op: Operation, is_state: bool = False, is_returned: bool = False) -> int:
         """State has no data, as LiteRT demands. What a subgraph returns has its own buffer, as from its converter."""
         value, type_, kept = op.properties["value"], op.results[0].type, extras.of_results(op)[0]
-        if isinstance(value, DenseIntOrFPElementsAttr | DenseStringsAttr) and value.type is not type_:
+        check_qtype(op)
+        if isinstance(value, DenseIntOrFPElementsAttr) and -1 in (shape_of(type_) or (-1,)):
             type_ = with_element_type(value.type, element_type(type_))
         (name,) = result_names(op) or (None,)
         index = self.add(type_, "constant" if name is None else name, kept)
@@ -75,7 +77,7 @@ class TensorWriter:
         elif not kept.get("uninitialized"):
             if isinstance(sparsity := op.properties.get("s_param"), SparsityAttr):
                 tensor["sparsity"], value = write_sparsity(sparsity), op.properties["compressed_data"]
-            data = self.buffers.contents(value, tensor["type"])
+            data = self.buffers.contents(value, tensor)
             tensor["buffer"] = self.buffers.add(data) if is_returned else self.buffers.share(data)
             if not kept and "sparsity" not in tensor:
                 return self._first_equal(index)
