@@ -56,11 +56,10 @@ def quantize(
         if zero_point_first:
             steps, offset = np.add(steps, offset, out=steps), 0.0
         steps = round_(steps.clip(low - offset, high - offset, out=steps))
-        if shifted or split:
-            steps += offset
-        out[...] = steps
-        if high > 1 << 53:  # float64 may have rounded the limit up, out of the type.
-            np.copyto(out, high, where=steps.reshape(out.shape) >= high)
+        out[...] = steps + offset if shifted or split else steps
+        if high > 1 << 53:  # float64 cannot hold such limits exactly.
+            np.copyto(out, low, where=(steps <= low - offset).reshape(out.shape))
+            np.copyto(out, high, where=(steps >= high - offset).reshape(out.shape))
     return result
 
 

@@ -53,6 +53,11 @@ def test_zero_point_first_changes_the_direction_of_ties():
     assert quantize([0.5, 200.5], 1, -128, rounding="nearest_away", zero_point_first=True).tolist() == [-128, 73]
 
 
+@pytest.mark.parametrize("zero_point", [-1000, 0, 1000])
+def test_int64_saturates_exactly(zero_point):
+    assert quantize([-np.inf, 1e30], 1, zero_point, dtype=np.int64).tolist() == [-(2**63), 2**63 - 1]
+
+
 def test_limits_narrow_the_range():
     assert quantize([-9.0, np.nan, 9.0], 1, 2, limits=(-7, 7)).tolist() == [-7, 2, 7]
 
