@@ -55,8 +55,8 @@ def test_conformance_vectors_on_litert(shared, constants):
 def test_quantize_agrees_with_rational_arithmetic(rounding, dtype, constants):
     rng = np.random.default_rng(0)
     limits = np.iinfo(dtype)
-    scales = np.float32([2**-7, 0.1, 4, rng.uniform(1e-6, 1e-3), rng.uniform(1, 1e6)])
-    zero_points = np.array([0, 0, limits.min, *rng.integers(limits.min, limits.max, 2)], dtype)
+    scales = np.float32([2**-7, 0.1, 4, rng.uniform(1e-6, 1e-3), rng.uniform(1, 1e6), 1e-30, 1e27])
+    zero_points = np.array([0, 0, limits.min, *rng.integers(limits.min, limits.max, 4)], dtype)
     x = np.stack([hard_values(rng, s, int(z), dtype, np.float32) for s, z in zip(scales, zero_points, strict=True)])
     x[np.abs(x) < np.finfo(np.float32).tiny] = 0  # LiteRT flushes subnormal numbers.
     expected = exact_quantize(x, scales[:, None], zero_points[:, None], dtype, rounding)

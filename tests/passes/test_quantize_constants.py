@@ -4,7 +4,8 @@ from ai_edge_litert.interpreter import Interpreter
 from numpy.testing import assert_allclose, assert_array_equal
 from on_litert import constant, flatbuffer, run_on_litert, type_of
 
-from qopt.api.opt import load, parse, run_passes
+from qopt.api.opt import load, parse, run_passes, to_text
+from qopt.dialects.errors import QoptError
 from qopt.passes.quantize_constants import QuantizeConstantsPass
 
 pytestmark = pytest.mark.filterwarnings("error::RuntimeWarning")
@@ -98,6 +99,20 @@ def test_other_float_types(real, mode):
     assert outcome.saved > values.nbytes / 4
 
 
+def test_float16_weights_are_not_narrowed_again_to_be_widened():
+    values = normal(8, 1000).astype(np.float16)
+    module = parse(f"""
+    func.func @main() -> tensor<8x1000xf32> {{
+      {constant("half", values)}
+      %single = "tfl.dequantize"(%half) : (tensor<8x1000xf16>) -> tensor<8x1000xf32>
+      return %single : tensor<8x1000xf32>
+    }}""")
+    run_passes(module, "quantize-constants")
+    assert "f16" not in to_text(module)
+    for (actual,) in run_on_litert(module):
+        assert_allclose(actual, values, atol=0.02)
+
+
 def test_float64_beyond_float32_is_kept():
     for values in normal(2000).astype(np.float64) * 1e300, np.full(2000, 1e300):
         assert expanded(values)[0].form == "kept: beyond the range of float32"
@@ -114,6 +129,16 @@ def test_equal_constants_are_counted_once():
     before = len(flatbuffer(module))
     first, second = QuantizeConstantsPass().compress(module)
     assert first.saved + second.saved == pytest.approx(before - len(flatbuffer(module)), abs=100)
+
+
+def test_bad_mode():
+    with pytest.raises(QoptError, match="mode must be linear, symmetric or kmeans, not 'lut'"):
+        QuantizeConstantsPass(mode="lut")
+
+
+def test_says_when_there_is_nothing_to_do(capsys):
+    run_passes(returning(normal(10)), "quantize-constants")
+    assert capsys.readouterr().err == "no float constant reaches min-size\n"
 
 
 def test_is_deterministic():
