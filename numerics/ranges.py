@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from qopt.numerics.blocks import without_repeats
 from qopt.numerics.params import QuantParams, Storage
 
 # A range narrower than this counts as empty, and is widened so that its scale is not zero.
@@ -43,6 +44,14 @@ def activation_params(low: float, high: float, bits: int = 8) -> QuantParams:
     return QuantParams(storage, (high / storage.max,), (0,)) if bits > 8 else range_params(low, high, storage)
 
 
+def covering_params(parts: list[QuantParams]) -> QuantParams:
+    """Parameters like the first of `parts` whose range covers those of all."""
+    lows, highs = zip(*(part.bounds for part in parts), strict=True)
+    params = range_params(min(lows), max(highs), parts[0].storage)
+    # Here alone LiteRT's converter rounds the zero point down.
+    return params._replace(zero_points=(params.storage.min + int(-min(lows) / params.scale),))
+
+
 def cell_params(low: float, high: float) -> QuantParams:
     """int16 parameters for an observed range, with the least power of two that covers it for a scale."""
     bound = 2.0 ** math.ceil(math.log2(calibrated_range(low, high, symmetric=True)[1]))
@@ -51,7 +60,7 @@ def cell_params(low: float, high: float) -> QuantParams:
 
 def constant_params(values: np.ndarray, storage: Storage, single: bool = False) -> QuantParams | None:
     """Per-tensor parameters that cover `values`, or None if one of them is not finite."""
-    values = _without_repeats(values)
+    values = without_repeats(values)
     low, high = float(values.min(initial=0)), float(values.max(initial=0))
     if not math.isfinite(high - low):
         return None
@@ -64,7 +73,7 @@ def weight_params(
     values: np.ndarray, storage: Storage, axis: int | None = None, single: bool = False
 ) -> QuantParams | None:
     """Symmetric parameters for `values`, or for each slice along `axis`. None if a value is not finite."""
-    bounds = _magnitudes(_without_repeats(values), axis)
+    bounds = _magnitudes(without_repeats(values), axis)
     if not math.isfinite(sum(bounds)):
         return None
     if axis is not None and len(bounds) == 1:
@@ -106,11 +115,6 @@ def make_room_for_bias(
 
 def _rounded(scales: list[float], single: bool) -> tuple[float, ...]:
     return tuple(np.array(scales, np.float32).tolist() if single else scales)
-
-
-def _without_repeats(values: np.ndarray) -> np.ndarray:
-    """A splat cut down to one element, which has the same range however large the splat is."""
-    return values if any(values.strides) else values[(slice(1),) * values.ndim + (...,)]
 
 
 def _magnitudes(values: np.ndarray, axis: int | None) -> list[float]:

@@ -107,6 +107,8 @@ class PrepareQuantizeDynamicRangePass(ModulePass):
         return [use for use in uses if use.index in self._weights_of(use.operation, customs)]
 
     def _is_kept(self, op: Operation) -> bool:
+        if edit.KEEP_FLOAT in op.attributes:
+            return True
         return bool(self.keep_float) and any(re.search(self.keep_float, n) for n in (op.name, *location_names(op)))
 
     def _weights_of(self, op: Operation, customs: dict[str, tuple[int, ...]]) -> list[int]:

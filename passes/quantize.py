@@ -68,7 +68,7 @@ class QuantizePass(ModulePass):
     quantizable, all of its float operands are dequantized and all of its float results are only quantized. With
     dynamic range, an op whose kernel can takes just its weights quantized. Any other op stays float, and gets its
     constants back unrounded. A custom op may have side effects, so it is a copy that is fused: `-post-quantize`
-    removes the original when told that this is safe.
+    removes the original when told that this is safe. Leaves alone an op with the attribute `qopt.keep_float`.
     """
 
     name = "quantize"
@@ -134,6 +134,8 @@ class QuantizePass(ModulePass):
             fuse(op, fusion)
 
     def _fusion(self, op: Operation, weight_only_customs: dict[str, bool]) -> Fusion | None:
+        if edit.KEEP_FLOAT in op.attributes:
+            return None
         weights = trait(op, DynamicRange)
         blocked = self._is_blocked(op)
         fusable = is_quantizable(op) or (self.integer_only and trait(op, Kernels))

@@ -25,7 +25,10 @@ class Choice(NamedTuple):
     reason: str
 
 
-def choose(variable: Variable) -> Choice:
+_UNDECIDED = Choice(None, "no read is quantized and no assigned value is dequantized; add statistics to one")
+
+
+def _choose(variable: Variable) -> Choice:
     contents = _contents(variable)
     if variable.escapes:
         return Choice(None, f"{variable.escapes[0].name} takes or gives its handle, and may access it unseen")
@@ -33,8 +36,29 @@ def choose(variable: Variable) -> Choice:
         return Choice(None, "it is never read or assigned")
     if other := next((type_ for type_ in contents if not is_float(type_) and not params_of(type_)), None):
         return Choice(None, f"it holds {element_type(other)}")
-    choice = _preferred(variable, contents)
-    if choice.params and not all(choice.params.fits(shape_of(type_)) for type_ in contents):
+    return _if_it_fits(variable, _preferred(variable, contents))
+
+
+def _spread_to_copies(choices: dict[Variable, Choice]) -> None:
+    """Give a type to each undecided variable that is copied straight to or from one that has a type."""
+    read_from = {read.results[0]: variable for variable in choices for read in variable.reads}
+    copies: dict[Variable, list[Variable]] = {variable: [] for variable in choices}
+    for variable in choices:
+        for assign in variable.assigns:
+            if source := read_from.get(assign.operands[1]):
+                copies[variable].append(source)
+                copies[source].append(variable)
+    decided = [variable for variable, choice in choices.items() if choice.params]
+    for variable in decided:
+        for other in copies[variable]:
+            if choices[other] is _UNDECIDED:
+                reason = f"it is copied to or from '{variable.name}'"
+                choices[other] = _if_it_fits(other, Choice(choices[variable].params, reason))
+                decided += [other] if choices[other].params else []
+
+
+def _if_it_fits(variable: Variable, choice: Choice) -> Choice:
+    if choice.params and not all(choice.params.fits(shape_of(type_)) for type_ in _contents(variable)):
         return Choice(None, f"scales along axis {choice.params.axis} do not fit all of its shapes")
     return choice
 
@@ -57,7 +81,7 @@ def _preferred(variable: Variable, contents: list[Attribute]) -> Choice:
             source = edit.dequantized(assign.operands[1]) if type(assign) is AssignVariableOp else None
             if source and (params := params_of(source.type)):
                 return Choice(params, "an assigned value is dequantized from that")
-    return Choice(None, "no read is quantized and no assigned value is dequantized; add statistics to one")
+    return _UNDECIDED
 
 
 def _retype_handles(variable: Variable, params: QuantParams) -> set[Operation]:
@@ -107,7 +131,8 @@ class QuantizeVariablesPass(ModulePass):
 
     1. that of a read or assign that is quantized already;
     2. for each handle in turn, that to which its last read is quantized, or else that from which its last assigned
-       value is dequantized.
+       value is dequantized;
+    3. that of a variable that it is copied to or from.
 
     Each access keeps its shape, and converts to or from what its neighbours expect; `-quantize` then fuses those
     conversions. A second run changes nothing. Leaves alone a variable that no rule fits, that holds anything but
@@ -121,17 +146,22 @@ class QuantizeVariablesPass(ModulePass):
     )
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        choices = [(variable, choose(variable)) for variable in find_variables(op)]
-        changed: set[Operation] = set()
-        for variable, (params, reason) in choices:
-            if self.explain:
+        choices = {variable: _choose(variable) for variable in find_variables(op)}
+        _spread_to_copies(choices)
+        if self.explain:
+            for variable, (params, reason) in choices.items():
                 outcome = f"is {UniformType(params)}" if params else "is left alone"
                 print(f"variable '{variable.name}' {outcome}: {reason}", file=sys.stderr)
-            if params:
-                changed |= _retype_handles(variable, params)
-                for read in variable.reads:
-                    _retype_read(read, params)
-                for assign in variable.assigns:
-                    _retype_assign(assign, params)
+
+        chosen = [(variable, params) for variable, (params, _) in choices.items() if params]
+        changed: set[Operation] = set()
+        for variable, params in chosen:
+            changed |= _retype_handles(variable, params)
+            for read in variable.reads:
+                _retype_read(read, params)
+        # Assigns come last, so that one fed by a read sees the read's quantized value.
+        for variable, params in chosen:
+            for assign in variable.assigns:
+                _retype_assign(assign, params)
         for function in changed:
             edit.update_signature(function)

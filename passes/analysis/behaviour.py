@@ -10,12 +10,15 @@ from qopt.dialects.tensors import shape_of
 from qopt.dialects.tfl import constant_value
 from qopt.dialects.traits import Coefficients, Quantizable, Rearranges, SameScale, Weighted, trait
 from qopt.numerics.params import QuantParams
+from qopt.passes.support.edit import KEEP_FLOAT
 
 _FULLY_QUANTIZABLE = StringAttr("fully_quantizable")
 
 
 def is_quantizable(op: Operation) -> bool:
     """Whether LiteRT's converter gives `op` quantized tensors. An op that it does not know may ask by attribute."""
+    if KEEP_FLOAT in op.attributes:
+        return False
     if trait(op, Quantizable):
         return True
     return bool(op.attributes) and op.attributes.get("_tfl_quant_trait") == _FULLY_QUANTIZABLE and not is_wrapped(op)
@@ -30,6 +33,12 @@ def shares_scale(op: Operation) -> bool:
     """Whether LiteRT's converter gives all of the op's real operands and results one scale."""
     same = trait(op, SameScale)
     return same is not None and same.in_converter
+
+
+def must_share(op: Operation, params: QuantParams) -> bool:
+    """Whether the operands of `op` must have these parameters if its results do."""
+    same = trait(op, SameScale)
+    return same is not None and same.in_converter and not (same.except_uint8 and params.storage[:2] == (8, False))
 
 
 def custom_code(op: Operation) -> str | None:

@@ -10,10 +10,10 @@ from qopt.dialects.arith import ConstantOp
 from qopt.dialects.quant import params_of
 from qopt.dialects.tensors import is_float, shape_of
 from qopt.dialects.tfl import QuantizeOp
-from qopt.dialects.traits import Bias, FixedOutput, Rearranges, Recurrent, SameScale, Weighted, trait
+from qopt.dialects.traits import Bias, FixedOutput, Rearranges, Recurrent, Weighted, trait
 from qopt.numerics import ranges
 from qopt.numerics.params import QuantParams, Storage
-from qopt.passes.analysis.behaviour import is_quantizable, rearranged_params, shares_scale, weights_operand
+from qopt.passes.analysis.behaviour import is_quantizable, must_share, rearranged_params, shares_scale, weights_operand
 from qopt.passes.support import edit
 from qopt.passes.support.constants import float_attr, float_values
 
@@ -137,11 +137,13 @@ class Propagation:
             return
         roles = ((use.index, weights_operand(use.operation)) for use in own)
         weights = next((role for index, role in roles if role and role[0] == index), None)
-        signed, _, per_channel, single, _, _ = self.policy
+        signed, bits, per_channel, single, _, _ = self.policy
         storage = Storage.of(8, signed, narrow=weights is not None)
         if weights and signed:
             axis = weights[1] if per_channel and (weights[1] or 0) < values.ndim else None
             params = ranges.weight_params(values, storage, axis, single)
+        elif bits == 16 and signed and any(_mixes_no_widths(use.operation) for use in own):
+            params = ranges.weight_params(values, Storage.of(16), single=single)
         else:
             params = ranges.constant_params(values, storage, single)
         if params:
@@ -157,12 +159,15 @@ class Propagation:
         if params.axis is not None:
             self._share_channels(op, operands[0].params)
             return True
-        rescales = cast(SameScale, trait(op, SameScale)).except_uint8 and params.storage[:2] == (8, False)
+        rescales = not must_share(op, params)
+        given = [scale.params for scale in operands if scale.given and scale.params] if rescales else []
+        if len(given) > 1 and source in operands:
+            params = ranges.covering_params(given)
         for index, value in enumerate(op._operands):
-            if is_float(value.type) and not (rescales and operands[index].params):
+            if is_float(value.type) and not (rescales and operands[index].given):
                 self._set_operand(op, index, params)
-        for value, scale in zip(op.results, results, strict=True):
-            if is_float(value.type) and not (rescales and scale.params):
+        for value in op.results:
+            if is_float(value.type):
                 self._set_result(value, params)
         return True
 
@@ -237,6 +242,11 @@ def _deciding(operands: list[Scale], results: list[Scale]) -> Scale | None:
         if inferred is None and scale.params:
             inferred = scale
     return inferred
+
+
+def _mixes_no_widths(op: Operation) -> bool:
+    """Whether a constant of this op must be as wide as its activations."""
+    return is_quantizable(op) and not trait(op, Weighted)
 
 
 def _has_all(op: Operation, bias: Bias) -> bool:

@@ -11,6 +11,8 @@ from qopt.numerics.params import QuantParams
 
 VOLATILE = "volatile"
 """The mark of a quantize op that a pass inferred, and that may go again if no op comes to use it."""
+KEEP_FLOAT = "qopt.keep_float"
+"""The mark of an op that is to stay float, and its constants with it."""
 _UNIT = UnitAttr()
 
 

@@ -4,8 +4,12 @@ from typing import NamedTuple, cast
 
 from xdsl.ir import Operation, SSAValue
 
-from qopt.dialects.quant import params_of
+from qopt.dialects.quant import params_of, quantized_type
 from qopt.dialects.tensors import is_float
+from qopt.dialects.tfl import QuantizeOp
+from qopt.dialects.traits import SameScale, trait
+from qopt.numerics.params import QuantParams
+from qopt.passes.analysis.behaviour import must_share
 from qopt.passes.support import edit
 
 
@@ -51,3 +55,23 @@ def fuse(op: Operation, fusion: Fusion) -> None:
     for index, quantized in fusion.results.items():
         edit.retype(op.results[index], quantized.type)
         edit.replace(cast(Operation, quantized.owner), op.results[index])
+    if fusion.results and trait(op, SameScale):
+        _match_operands(op, fusion)
+
+
+def _match_operands(op: Operation, fusion: Fusion) -> None:
+    """Requantize the operands that an op which cannot rescale would misread."""
+    wanted = cast(QuantParams, params_of(op.results[min(fusion.results)].type))
+    for index, source in fusion.operands.items():
+        found = cast(QuantParams, params_of(source.type))
+        if found is not wanted and not _same_meaning(found, wanted) and must_share(op, wanted):
+            requantize = QuantizeOp.of(source, quantized_type(source.type, wanted), op.location)
+            edit.insert_before(op, requantize)
+            edit.set_operand(op, index, requantize.results[0])
+
+
+def _same_meaning(one: QuantParams, other: QuantParams) -> bool:
+    """Whether an integer stands for one value under both. Scales along an axis are taken on trust."""
+    if one.axis is not None or other.axis is not None:
+        return True
+    return (one.storage[:2], one.scales, one.zero_points) == (other.storage[:2], other.scales, other.zero_points)
