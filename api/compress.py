@@ -31,7 +31,12 @@ def compress_weights(
         weight_number_of_bits=4 if weights == "int4" else 8,
         keep_float=keep_float or "",
     )
-    fuse = QuantizePass(enable_dynamic_range_quantization=True, enable_weight_only_quantization=activations == "float")
+    if activations == "dynamic":
+        # A depthwise convolution has too few products for each input to repay the rounding of that input.
+        fuse = QuantizePass(enable_dynamic_range_quantization=True, ops_blocklist=("tfl.depthwise_conv_2d",))
+    else:
+        # Given quantized weights, as it would be in any mode, a transposed convolution rounds its input.
+        fuse = QuantizePass(enable_weight_only_quantization=True, ops_blocklist=("tfl.transpose_conv",))
     context = make_context()
     for step in (prepare, fuse):
         step.apply(context, module)

@@ -115,7 +115,7 @@ class DynamicRange(OpTrait):
     """These constant operands may be stored quantized; if `kernel`, the op takes them so beside float inputs.
 
     `always` marks an op that is handed its quantized weights in any kind of quantization, even of weights only.
-    `all_or_none` marks a kernel that needs all of these operands to have one type. `int4` is whether that may be int4.
+    `all_or_none` marks a kernel that needs all of these operands to have one type. `int4` marks one that takes int4.
     """
 
     operands: tuple[int, ...]
@@ -123,7 +123,7 @@ class DynamicRange(OpTrait):
     channel_axis: int | None = None
     always: bool = False
     all_or_none: bool = False
-    int4: bool = True
+    int4: bool = False
 
 
 @dataclass(frozen=True)

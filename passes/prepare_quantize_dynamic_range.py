@@ -18,7 +18,7 @@ from qopt.dialects.tensors import dense_from_bytes, with_element_type
 from qopt.dialects.tfl import DequantizeOp, TflOp
 from qopt.dialects.traits import DynamicRange, trait
 from qopt.numerics import ranges
-from qopt.numerics.params import QuantParams, Storage
+from qopt.numerics.params import Storage
 from qopt.passes.analysis.behaviour import custom_code, location_names
 from qopt.passes.support import edit
 from qopt.passes.support.constants import float_values, is_splat
@@ -57,7 +57,8 @@ class PrepareQuantizeDynamicRangePass(ModulePass):
 
     min_elements_for_weights: int = field(default=1024, metadata={"help": "Smaller weights do not become integers."})
     weight_number_of_bits: Literal[8, 4] = field(
-        default=8, metadata={"help": "The width of integer weights. An op with no 4-bit kernel keeps to 8."}
+        default=8,
+        metadata={"help": "The width of integer weights."},
     )
     enable_float16_quantization: bool = field(default=False, metadata={"help": "Use float16 and not integers."})
     enable_dynamic_range_per_channel_quantization: bool = field(
@@ -124,23 +125,22 @@ class PrepareQuantizeDynamicRangePass(ModulePass):
         return [] if roles and roles.all_or_none and large != present else large
 
     def _store_as_integers(self, constant: SSAValue, values: np.ndarray, uses: list[Use]) -> None:
-        restored: dict[tuple[int, int | None], SSAValue | None] = {}
+        restored: dict[int | None, SSAValue | None] = {}
         for use in uses:
-            op, form = use.operation, self._form(use.operation, values)
-            if form not in restored:
-                params: QuantParams | None = ranges.weight_params(values, Storage.of(form[0], narrow=True), form[1])
-                restored[form] = params and edit.make_pair(constant, params)
-            if value := restored[form]:
+            op, axis = use.operation, self._channel_axis(use.operation, values)
+            if axis not in restored:
+                params = ranges.weight_params(values, Storage.of(self.weight_number_of_bits, narrow=True), axis)
+                restored[axis] = params and edit.make_pair(constant, params)
+            if value := restored[axis]:
                 edit.set_operand(op, use.index, value)
                 if isinstance(op, TflOp) and _ASYMMETRIC in op.inherent_names():
                     op.properties[_ASYMMETRIC] = BoolAttr.from_bool(True)
 
-    def _form(self, op: Operation, values: np.ndarray) -> tuple[int, int | None]:
-        """The width and channel axis of these weights of `op`."""
+    def _channel_axis(self, op: Operation, values: np.ndarray) -> int | None:
         roles = trait(op, DynamicRange)
-        if roles is None:
-            return self.weight_number_of_bits, None
-        per_channel = self.enable_dynamic_range_per_channel_quantization and (roles.channel_axis or 0) < values.ndim
-        if values.ndim == 2 and not roles.always:
-            per_channel &= self.enable_dynamic_range_per_channel_quantization_for_dense_layers
-        return self.weight_number_of_bits if roles.int4 else 8, roles.channel_axis if per_channel else None
+        if roles is None or roles.channel_axis is None or roles.channel_axis >= values.ndim:
+            return None
+        is_dense = values.ndim == 2 and not roles.always
+        if is_dense and not self.enable_dynamic_range_per_channel_quantization_for_dense_layers:
+            return None
+        return roles.channel_axis if self.enable_dynamic_range_per_channel_quantization else None

@@ -142,8 +142,8 @@ class QuantizePass(ModulePass):
         if fusable and not blocked and (fusion := full_fusion(op)):
             return fusion
         hybrid = self._dynamic and not self.enable_weight_only_quantization and not blocked
-        if weights and (weights.always or (hybrid and weights.kernel)):
-            return hybrid_fusion(op, weights.operands)
+        if weights and ((weights.always and not blocked) or (hybrid and weights.kernel)):
+            return hybrid_fusion(op, weights.operands, least_bits=4 if weights.int4 else 8)
         takes_any = hybrid and not weight_only_customs.get(custom_code(op) or "", True) and not edit.is_unused(op)
         if takes_any or _takes_quantized_gives_float(op):
             return hybrid_fusion(op, range(len(op.operands)))

@@ -41,7 +41,7 @@ def _choose(variable: Variable) -> Choice:
 
 def _spread_to_copies(choices: dict[Variable, Choice]) -> None:
     """Give a type to each undecided variable that is copied straight to or from one that has a type."""
-    read_from = {read.results[0]: variable for variable in choices for read in variable.reads}
+    read_from: dict[SSAValue, Variable] = {read.results[0]: variable for variable in choices for read in variable.reads}
     copies: dict[Variable, list[Variable]] = {variable: [] for variable in choices}
     for variable in choices:
         for assign in variable.assigns:

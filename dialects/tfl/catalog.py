@@ -30,8 +30,7 @@ ONLY_8_BIT = Quantizable(), Kernels((8,), (8,))
 ONLY_LITERT = Quantizable(), Kernels(micro=())
 MOVES = SameScale()
 MOVES_UNCHECKED = SameScale(in_converter=False)
-ROWS = DynamicRange((1,), channel_axis=0)
-ROWS_ALWAYS = DynamicRange((1,), channel_axis=0, always=True)
+ROWS = DynamicRange((1,), channel_axis=0, int4=True)
 
 LAYERS = [
     OpSpec("conv_2d", "input filter bias?", *EVERYWHERE, Weighted(), ROWS),
@@ -43,7 +42,13 @@ LAYERS = [
         DynamicRange((1,), channel_axis=3),
     ),
     OpSpec("fully_connected", "input filter bias?", *EVERYWHERE, Weighted(), ROWS, results=None),
-    OpSpec("transpose_conv", "output_shape weights input bias?", *EVERYWHERE, Weighted(input=2, bias=3), ROWS_ALWAYS),
+    OpSpec(
+        "transpose_conv",
+        "output_shape weights input bias?",
+        *EVERYWHERE,
+        Weighted(input=2, bias=3),
+        DynamicRange((1,), channel_axis=0, always=True),
+    ),
     OpSpec(
         "batch_matmul",
         "x y",
@@ -52,7 +57,13 @@ LAYERS = [
         DynamicRange((1,)),
     ),
     OpSpec("conv_3d", "input filter bias?", Weighted(channel_axis=None)),
-    OpSpec("embedding_lookup", "lookup value", *ONLY_8_BIT, MOVES_UNCHECKED, ROWS_ALWAYS),
+    OpSpec(
+        "embedding_lookup",
+        "lookup value",
+        *ONLY_8_BIT,
+        MOVES_UNCHECKED,
+        DynamicRange((1,), channel_axis=0, always=True, int4=True),
+    ),
     OpSpec("average_pool_2d", "input", *EVERYWHERE, MOVES),
     OpSpec("max_pool_2d", "input", *EVERYWHERE, MOVES),
     OpSpec("softmax", "input", *EVERYWHERE, FixedOutput(1 / 256, -128)),
@@ -85,7 +96,7 @@ _SVDF = Recurrent(((1, _INT8), (2, Storage(16, True, -512, 512))), (Bias(3, (2, 
 _TWO_WEIGHTS = StateOperands((4,)), DynamicRange((1, 2), all_or_none=True)
 
 RECURRENT = [
-    OpSpec("lstm", "operands*", Quantizable(), *_LSTM, effects=None),
+    OpSpec("lstm", "operands*", Quantizable(), *_LSTM, effects=None, regions=1),
     OpSpec("unidirectional_sequence_lstm", "operands*", Quantizable(), Kernels((8,), (8, 16)), *_LSTM, effects=None),
     OpSpec("svdf", "input feature_weights time_weights bias? state", *ONLY_8_BIT, _SVDF, *_TWO_WEIGHTS, effects=None),
     OpSpec(

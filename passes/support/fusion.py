@@ -41,11 +41,12 @@ def full_fusion(op: Operation) -> Fusion | None:
     return fusion if fusion.operands or fusion.results else None
 
 
-def hybrid_fusion(op: Operation, indices: tuple[int, ...] | range) -> Fusion | None:
-    """The fusion of those of these operands that are dequantized. The results stay float."""
+def hybrid_fusion(op: Operation, indices: tuple[int, ...] | range, least_bits: int = 0) -> Fusion | None:
+    """The fusion of those of these operands that are dequantized, if wide enough. The results stay float."""
     sources = {index: quantized_source(op._operands[index]) for index in indices if index < len(op._operands)}
     operands = {index: source for index, source in sources.items() if source is not None}
-    return Fusion(operands, {}) if operands else None
+    widths = [cast(QuantParams, params_of(source.type)).storage.bits for source in operands.values()]
+    return Fusion(operands, {}) if widths and min(widths) >= least_bits else None
 
 
 def fuse(op: Operation, fusion: Fusion) -> None:
