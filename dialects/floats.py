@@ -2,7 +2,7 @@
 
 import math
 import struct
-from functools import cache, lru_cache
+from functools import cache
 
 from xdsl.dialects.builtin import AnyFloat, f64
 
@@ -31,19 +31,14 @@ def bits_text(element: bytes) -> str:
     return f"0x{int.from_bytes(element, 'little'):X}"
 
 
-@lru_cache(maxsize=1 << 16)
-def scale_text(scale: float) -> str:
-    """`float_text` for a scale, which is a positive double and turns up in many types."""
-    return float_text(scale, f64)
-
-
 def parse_double(text: str) -> float:
     """A decimal literal, or a double's bits in hex."""
     return struct.unpack(">d", bytes.fromhex(text[2:].zfill(16)))[0] if "x" in text else float(text)
 
 
 def _reads_as(text: str, value: float, type_: AnyFloat) -> bool:
-    return (float(text) if type_ is f64 else type_.round(float(text))) == value
+    read = float(text)
+    return read == value or (type_ is not f64 and type_.round(read) == value)
 
 
 def _short(value: float) -> str:

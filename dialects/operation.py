@@ -10,6 +10,12 @@ from xdsl.parser import Parser
 _NOTHING: Mapping[str, Attribute] = {}
 
 
+class _Values(SSAValues[Any]):
+    """Indexed at a tuple's speed. A slice is a plain tuple."""
+
+    __getitem__: Any = tuple.__getitem__
+
+
 class PlainOp(Operation):
     """An op that is quick to make: the passes make several for each op of a model."""
 
@@ -57,7 +63,7 @@ class PlainOp(Operation):
             if name not in properties and name in cls.inherent_names():
                 op.properties[name] = op.attributes.pop(name)
         op.location = location or UNKNOWN_LOC
-        op._operands = values = SSAValues(operands)
+        op._operands = values = _Values(operands)
         uses: list[Use] = []
         results: list[Any] = []
         for value in values:
@@ -67,7 +73,7 @@ class PlainOp(Operation):
             value.first_use = use
         for type_ in result_types:
             results.append(OpResult(type_, op, len(results)))
-        op._operand_uses, op.results = tuple(uses), SSAValues(results)
+        op._operand_uses, op.results = tuple(uses), _Values(results)
         if successors:
             op.successors = successors
         for region in regions:

@@ -2,6 +2,7 @@
 
 import math
 import re
+from functools import cache, lru_cache
 
 from xdsl.dialects.builtin import f64
 from xdsl.ir import Attribute, Data, Dialect, TypeAttribute
@@ -9,7 +10,7 @@ from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
-from qopt.dialects.floats import FLOAT, float_text, parse_double, scale_text
+from qopt.dialects.floats import FLOAT, float_text, parse_double
 from qopt.dialects.tensors import element_type, shape_of, with_element_type
 from qopt.numerics.params import QuantParams, Storage
 
@@ -48,11 +49,7 @@ class UniformType(Data[QuantParams], TypeAttribute):
         )
 
     def print_parameter(self, printer: Printer) -> None:
-        storage, scales, zero_points, axis, expressed = self.data
-        limits = "" if storage == Storage.of(storage.bits, storage.signed) else f"<{storage.min}:{storage.max}>"
-        pairs = [f"{scale_text(s)}:{z}" if z else scale_text(s) for s, z in zip(scales, zero_points, strict=True)]
-        rest = f", {pairs[0]}" if axis is None else f":{axis}, {{{','.join(pairs)}}}"
-        printer.print_string(f"<{_storage_name(storage)}{limits}:{expressed}{rest}>")
+        printer.print_string(_params_text(self.data))
 
     def verify(self) -> None:
         storage, scales, zero_points, axis, _ = self.data
@@ -118,6 +115,15 @@ def quantized_type(like: Attribute, params: QuantParams) -> Attribute:
     return with_element_type(like, UniformType(params))
 
 
+def checked_tensor(type_: Attribute) -> Attribute:
+    """A tensor type from a text, verified. An old converter gave depthwise biases their filter's axis, 3, for 0."""
+    params = params_of(type_)
+    if params and (params.axis, params.storage.bits, shape_of(type_)) == (3, 32, (len(params.scales),)):
+        return quantized_type(type_, params._replace(axis=0))
+    verify_axis(type_)
+    return type_
+
+
 def verify_axis(type_: Attribute) -> None:
     """Checks that a tensor quantized along an axis has that axis, and one scale for each index along it."""
     params = params_of(type_)
@@ -137,10 +143,20 @@ def _verify_width(bits: int) -> None:
         raise VerifyException(f"storage must have 2 to 32 bits, or 64, not {bits}")
 
 
+@lru_cache(maxsize=256)
+def _params_text(params: QuantParams) -> str:
+    storage, scales, zero_points, axis, expressed = params
+    limits = "" if storage == Storage.of(storage.bits, storage.signed) else f"<{storage.min}:{storage.max}>"
+    pairs = [f"{float_text(s, f64)}:{z}" if z else float_text(s, f64) for s, z in zip(scales, zero_points, strict=True)]
+    rest = f", {pairs[0]}" if axis is None else f":{axis}, {{{','.join(pairs)}}}"
+    return f"<{_storage_name(storage)}{limits}:{expressed}{rest}>"
+
+
 def _storage_name(storage: Storage) -> str:
     return f"{'i' if storage.signed else 'u'}{storage.bits}"
 
 
+@cache
 def _spaced(pattern: str) -> re.Pattern[str]:
     return re.compile(pattern.replace(" ", r"\s*+"))
 

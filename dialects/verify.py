@@ -1,10 +1,11 @@
 """Checks a whole module in linear time: each op's own rules, and how values, blocks and symbols fit together."""
 
+from collections.abc import Iterator
 from functools import cache
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import CallOp, FuncOp
-from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
+from xdsl.ir import Attribute, Operation, Region
 from xdsl.traits import IsolatedFromAbove, IsTerminator, NoTerminator
 from xdsl.utils.exceptions import VerifyException
 
@@ -32,10 +33,11 @@ class _Verifier:
         self._checked_types: dict[int, Attribute] = {}
         self._functions: dict[str, FuncOp] = {}
 
-    def verify_op(self, op: Operation, visible: set[SSAValue]) -> None:
+    def verify_op(self, op: Operation, visible: set[int]) -> None:
+        """`visible` holds the ids of the values that the op may use."""
         try:
-            if not visible.issuperset(op._operands):
-                index = next(index for index, operand in enumerate(op.operands) if operand not in visible)
+            if not visible.issuperset(map(id, op._operands)):
+                index = next(index for index, operand in enumerate(op.operands) if id(operand) not in visible)
                 raise VerifyException(f"uses operand #{index} before its definition, or outside its region")
             for result in op.results:
                 if id(result._type) not in self._checked_types:
@@ -54,29 +56,30 @@ class _Verifier:
         except VerifyException as error:
             raise _invalid(op, str(error)) from None
         if op.regions:
-            self._verify_regions(op, set() if _has(type(op), IsolatedFromAbove) else visible)
+            self._verify_regions(op, visible)
 
-    def _verify_regions(self, op: Operation, visible: set[SSAValue]) -> None:
-        outer = self._functions
+    def _verify_regions(self, op: Operation, visible: set[int]) -> None:
+        outer, is_isolated = self._functions, _has(type(op), IsolatedFromAbove)
         if isinstance(op, ModuleOp):
             self._functions = _functions_of(op)
         for region in op.regions:
-            self._verify_region(op, region, visible)
+            self._verify_region(op, region, set() if is_isolated else visible)
+            if not is_isolated:
+                visible.difference_update(_values_of(region))
         self._functions = outer
 
-    def _verify_region(self, owner: Operation, region: Region, visible: set[SSAValue]) -> None:
-        defined = [value for block in region.blocks for value in _values_of(block)]
-        is_unordered = isinstance(owner, OpaqueOp)
-        for block in region.blocks:
-            # Only other dialects branch, so the order of blocks is theirs to judge.
-            visible.update(defined if is_unordered or block.prev_block else block.args)
+    def _verify_region(self, owner: Operation, region: Region, visible: set[int]) -> None:
+        for index, block in enumerate(region.blocks):
+            # Only other dialects branch or allow cycles, so order past the first block, or in their ops, is theirs.
+            if index == (0 if isinstance(owner, OpaqueOp) else 1):
+                visible.update(_values_of(region))
+            visible.update(map(id, block.args))
             for op in block.ops:
                 self.verify_op(op, visible)
-                visible.update(op.results)
+                visible.update(map(id, op.results))
             last = block.last_op
             if not _has(type(owner), NoTerminator) and not (last and _has(type(last), IsTerminator)):
                 raise _invalid(owner, "has a block that does not end in a terminator, such as return or tfl.yield")
-        visible.difference_update(defined)
 
     def _verify_call(self, op: CallOp) -> None:
         """xDSL's own check searches the module for each call."""
@@ -122,8 +125,11 @@ def _verify_module(op: ModuleOp) -> None:
         raise VerifyException("holds one region of one block, and has no operands or results")
 
 
-def _values_of(block: Block) -> list[SSAValue]:
-    return [*block.args, *[result for op in block.ops for result in op.results]]
+def _values_of(region: Region) -> Iterator[int]:
+    for block in region.blocks:
+        yield from map(id, block.args)
+        for op in block.ops:
+            yield from map(id, op.results)
 
 
 def _functions_of(module: ModuleOp) -> dict[str, FuncOp]:

@@ -14,6 +14,7 @@ from xdsl.utils.lexer import Location
 from qopt.dialects.context import make_context
 from qopt.dialects.errors import QoptError
 from qopt.dialects.verify import verify
+from qopt.formats import flatbuffer
 
 Path = str | os.PathLike[str]
 Buffer = bytes | bytearray | memoryview
@@ -39,9 +40,9 @@ def read(path: Path) -> memoryview:
 def read_source(path: Path) -> str | memoryview:
     """A file's text, or its bytes if it is a flatbuffer."""
     data, name = read(path), display_name(path)
-    if data[4:8] in (b"TFL3", b"CIR0"):
+    if flatbuffer.is_model(data):
         return data
-    if name.lower().endswith((".tflite", ".circle")):
+    if is_model_path(path):
         raise QoptError(
             "not a model: it lacks the identifier TFL3 or CIR0, so it may be cut short or corrupt", place=name
         )
@@ -61,9 +62,7 @@ def to_module(source: str | Buffer, name: str, context: Context | None = None, f
 
             module = parse_text(context or make_context(), source, name, first_line)
         else:
-            from qopt.formats.flatbuffer import read_model
-
-            module = read_model(source)
+            module = flatbuffer.read_model(source)
         verify(module)
     except QoptError as error:
         error.place = error.place or name
@@ -83,9 +82,7 @@ def is_model_path(path: Path) -> bool:
 def serialize(module: ModuleOp, path: Path, *, generic: bool = False, debuginfo: bool = False) -> Iterable[Buffer]:
     """The bytes of a module, in the format that `path` asks for."""
     if is_model_path(path):
-        from qopt.formats.flatbuffer import write_model
-
-        return write_model(module, circle=os.fspath(path).lower().endswith(".circle"))
+        return flatbuffer.write_model(module, circle=os.fspath(path).lower().endswith(".circle"))
     from qopt.formats.text.printer import print_text
 
     return map(str.encode, print_text(module, generic=generic, debuginfo=debuginfo))

@@ -15,7 +15,7 @@ from xdsl.utils.lexer import Input
 from xdsl.utils.mlir_lexer import MLIRTokenKind
 
 from qopt.dialects.opaque import OpaqueAttr, OpaqueType
-from qopt.dialects.quant import verify_axis
+from qopt.dialects.quant import checked_tensor
 from qopt.formats.text.dense import holds_numbers, parse_dense
 from qopt.formats.text.lexer import GAP, STRING, SUFFIX, Lexer
 
@@ -25,6 +25,7 @@ MAX_ALIAS_GROWTH = 1 << 22
 _FRAMES_PER_LEVEL = 16
 _DENSE = re.compile(rf'{GAP}<{GAP}((?:[^>"/]++|"(?:[^"\\\n]++|\\.)*+"|//[^\n]*+)*+)>')
 _BRACKET = re.compile(rf'(?:[^][<>(){{}}"-]++|->?|{STRING})*+([][<>(){{}}])')
+_STRINGS = re.compile(rf"(?:[][,\s]|{STRING})*+")
 _KEYWORD = re.compile(r"<\s*(\w+)")
 _SUB_CHANNEL = re.compile(r"<[^,]*:\s*\{")
 
@@ -46,6 +47,7 @@ class AttributeParser(Parser):
         self._depth = self._deepest = self._growth = 0
         self._extents: dict[str, _Extent] = {}
         self._read_ahead: dict[int, int] = {}
+        self._is_reading_ahead = False
 
     def nested(self, parse: Callable[[], T]) -> T:
         """Parses one level down, and places any complaint of a verifier at the start of what was parsed."""
@@ -56,6 +58,8 @@ class AttributeParser(Parser):
             return parse()
         except VerifyException as error:
             self.raise_error(str(error), start)
+        except (ValueError, OverflowError, NotImplementedError):
+            self.raise_error("a number here is too long, or of a type that qopt cannot hold", start)
         finally:
             self._depth -= 1
 
@@ -83,10 +87,19 @@ class AttributeParser(Parser):
         self._deepest = depth
         sys.setrecursionlimit(max(sys.getrecursionlimit(), 2 * _FRAMES_PER_LEVEL * depth))
 
-    def _parse_tensor_attrs(self) -> Any:
-        type_ = super()._parse_tensor_attrs()
-        verify_axis(type_)
+    def _parse_optional_integer_or_float_type(self) -> Any:
+        type_ = super()._parse_optional_integer_or_float_type()
+        if getattr(type_, "bitwidth", 1) not in range(1, 65):
+            raise VerifyException(f"numbers may have 1 to 64 bits, so {type_} is not supported")
         return type_
+
+    def parse_shape_dimension(self, allow_dynamic: bool = True) -> int:
+        if (length := super().parse_shape_dimension(allow_dynamic)) >= 1 << 63:
+            raise VerifyException(f"dimension {length} does not fit 64 bits")
+        return length
+
+    def _parse_tensor_attrs(self) -> Any:
+        return checked_tensor(super()._parse_tensor_attrs())
 
     def _parse_optional_builtin_parametrized_attr(self) -> Attribute | None:
         token = self._current_token
@@ -111,7 +124,12 @@ class AttributeParser(Parser):
         type_ = self._parse_attribute_type()
         if not hasattr(type_, "get_shape"):
             raise VerifyException(f"a constant needs a ranked tensor type, not {type_}")
-        return parse_dense(literal, type_) if holds_numbers(type_) else OpaqueAttr(f"dense<{literal}> : {type_}")
+        if holds_numbers(type_):
+            return parse_dense(literal, type_)
+        if not _STRINGS.fullmatch(literal):
+            raise VerifyException(f"expected strings in a constant of {type_}; numbers need an integer or float type")
+        literal = re.sub(rf"({STRING})|(,)|\s", lambda found: ", " if found[2] else found[1] or "", literal)
+        return OpaqueAttr(f"dense<{literal}> : {type_}")
 
     def _parse_extended_type_or_attribute(self, attr_or_dialect_name: str, is_type: bool) -> Any:
         name, sigil = attr_or_dialect_name, "!" if is_type else "#"
@@ -176,21 +194,31 @@ class AttributeParser(Parser):
         super()._parse_alias_def()
         if self._growth > MAX_ALIAS_GROWTH:
             self.raise_error(f"the aliases within '{name}' spell out to over {MAX_ALIAS_GROWTH >> 20} MiB", start)
-        self._extents[name] = _Extent(self._deepest - self._depth - 1, self.pos - start + self._growth)
+        # The levels that only wrap the value, `loc(...)` among them, do not count.
+        wrapping = 3 if isinstance(self.attribute_aliases[name], LocationAttr) else 1
+        self._extents[name] = _Extent(self._deepest - self._depth - wrapping, self.pos - start + self._growth)
         self._deepest, self._growth = outer
         self._read_ahead[start] = self.pos
 
     def _use_alias(self, name: str) -> Attribute:
         if name not in self.attribute_aliases:
-            if (position := self._location_aliases.pop(name, None)) is None:
-                raise VerifyException(f"undefined alias '{name}'")
-            self.parse_elsewhere(self.source, position, self._parse_alias_def)
+            self._read_later_locations(name)
         self._reach(self._depth + self._extents[name].depth)
         self._growth += self._extents[name].length
         return self.attribute_aliases[name]
 
+    def _read_later_locations(self, wanted: str) -> None:
+        """MLIR defines locations after their uses. They are read in its order, in which each builds on earlier ones."""
+        pending = self._location_aliases
+        if wanted not in pending:
+            raise VerifyException(f"undefined alias '{wanted}'")
+        for name in [wanted] if self._is_reading_ahead else list(pending):
+            if (position := pending.pop(name, None)) is not None and position not in self._read_ahead:
+                self._is_reading_ahead = True
+                self.parse_elsewhere(self.source, position, self._parse_alias_def)
+
     @cached_property
     def _location_aliases(self) -> dict[str, int]:
-        """Where each is defined: MLIR prints them after their uses."""
+        """Where each is defined."""
         definitions = re.finditer(rf"^[ \t]*(#{SUFFIX})\s*=\s*loc\b", self.source.content, re.MULTILINE)
         return {match[1]: match.start(1) for match in definitions}

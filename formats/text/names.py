@@ -1,14 +1,15 @@
 """The names that MLIR gives values when it prints them."""
 
 from xdsl.dialects.builtin import IntegerAttr, IntegerType
-from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.ir import Block, Operation, Region
 
 
 class Names:
     """Numbers a region's values before those of the regions in it. Sibling regions reuse the same names."""
 
     def __init__(self, root: Operation) -> None:
-        self.values: dict[SSAValue, str] = {}
+        self.values: dict[int, str] = {}
+        """By `id`, which is quicker than the hash of a value."""
         self.blocks: dict[Block, str] = {}
         self._taken: set[str] = set()
         for region in root.regions:
@@ -19,7 +20,7 @@ class Names:
         for index, block in enumerate(region.blocks):
             self.blocks[block] = f"^bb{index}"
             for value in block.args:
-                values[value] = f"%{number}" if index else f"%arg{argument}"
+                values[id(value)] = f"%{number}" if index else f"%arg{argument}"
                 number, argument = number + bool(index), argument + (not index)
             for op in block.ops:
                 inner += op.regions
@@ -29,10 +30,10 @@ class Names:
                         word, clash = f"{stem}_{clash}", clash + 1
                     self._taken.add(word)
                     words.append(word)
-                    values.update(dict.fromkeys(op.results, f"%{word}"))
+                    values.update(dict.fromkeys(map(id, op.results), f"%{word}"))
                 elif op.results:
                     for result in op.results:
-                        values[result] = f"%{number}#{result.index}" if len(op.results) > 1 else f"%{number}"
+                        values[id(result)] = f"%{number}#{result.index}" if len(op.results) > 1 else f"%{number}"
                     number += 1
         for nested in inner:
             self._name_region(nested, number, argument, clash)

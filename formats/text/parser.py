@@ -19,7 +19,7 @@ from xdsl.utils.mlir_lexer import MLIRTokenKind
 
 from qopt.dialects.errors import QoptError
 from qopt.dialects.operation import PlainOp
-from qopt.dialects.quant import verify_axis
+from qopt.dialects.quant import checked_tensor
 from qopt.dialects.tensors import tensor_type
 from qopt.formats.text.dense import holds_numbers, parse_dense
 from qopt.formats.text.lexer import GAP, IDENTIFIER, SUFFIX
@@ -179,9 +179,7 @@ class CachingParser(OpParser):
     def _read_type(self, text: str) -> Attribute:
         if not (match := _TENSOR.fullmatch(text)) or "tensor<" in match[2]:
             return self._read_piece(text, self.parse_type)
-        type_ = tensor_type(list(map(int, match[1].split("x")[:-1])), self._type(match[2]))
-        verify_axis(type_)
-        return type_
+        return checked_tensor(tensor_type(list(map(int, match[1].split("x")[:-1])), self._type(match[2])))
 
     def _read_dictionary(self, text: str | None) -> dict[str, Attribute]:
         if not text:

@@ -24,9 +24,8 @@ class _OpPrinter(AttributePrinter):
         self._values, self._labels = names.values, names.blocks
 
     def lines(self, op: Operation, indent: str) -> Iterator[str]:
-        if not op.regions:
-            yield f"{indent}{self._results(op)}{self._leaf(op)}{self._location(op)}\n"
-        elif isinstance(op, FuncOp | ModuleOp) and not self.print_generic_format:
+        """An op that has regions."""
+        if isinstance(op, FuncOp | ModuleOp) and not self.print_generic_format:
             head = self._function_head(op) if isinstance(op, FuncOp) else self._module_head(op)
             if op.body.blocks:
                 yield f"{indent}{head} {{\n"
@@ -46,14 +45,18 @@ class _OpPrinter(AttributePrinter):
         return self._name(value)[1:]
 
     def _name(self, value: SSAValue) -> str:
-        return self._values.get(value, "<<UNKNOWN SSA VALUE>>")
+        return self._values.get(id(value), "<<UNKNOWN SSA VALUE>>")
 
     def _region_lines(self, region: Region, indent: str, label_entry: bool) -> Iterator[str]:
         for block in region.blocks:
             if block.prev_block or (label_entry and (block.args or block.is_empty)):
                 yield f"{indent}{self._label(block)}\n"
+            inner = indent + "  "
             for op in block.ops:
-                yield from self.lines(op, indent + "  ")
+                if op.regions:
+                    yield from self.lines(op, inner)
+                else:
+                    yield f"{inner}{self._results(op)}{self._leaf(op)}{self._location(op)}\n"
 
     def _label(self, block: Block) -> str:
         arguments = ", ".join([self._argument(argument, "") for argument in block.args])
@@ -65,7 +68,7 @@ class _OpPrinter(AttributePrinter):
     def _results(self, op: Operation) -> str:
         if not op.results:
             return ""
-        first = self._values[next(iter(op.results))]
+        first = self._name(op.results[0])
         return f"{first} = " if len(op.results) == 1 else f"{first.removesuffix('#0')}:{len(op.results)} = "
 
     def _location(self, owner: Operation | BlockArgument) -> str:

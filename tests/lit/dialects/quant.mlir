@@ -20,6 +20,10 @@ func.func private @ranges(!quant.uniform<i8<-127:127>:f32, 1.0>, !quant.uniform<
 // CHECK-SAME: tensor<?x!quant.uniform<i8:f32:0, {5.000000e-01}>>
 func.func private @axes(tensor<3x2x!quant.uniform<i8:f32:1, {0.5:1, 0.25}>>, tensor<?x!quant.uniform<i8:f32:0, {0.5}>>)
 
+// CHECK-LABEL: @bias_of_an_old_model
+// CHECK-SAME: tensor<2x!quant.uniform<i32:f32:0, {
+func.func private @bias_of_an_old_model(tensor<2x!quant.uniform<i32:f32:3, {0.5, 0.25}>>)
+
 // CHECK-LABEL: @exact_scales
 // CHECK-SAME: f32, 0.0039215686274509803>
 // CHECK-SAME: f32, 3.0517578125E-5>
