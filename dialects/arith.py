@@ -2,7 +2,7 @@
 
 from typing import Any, Self
 
-from xdsl.dialects.builtin import LocationAttr
+from xdsl.dialects.builtin import LocationAttr, Signedness, SignednessAttr
 from xdsl.ir import Attribute, OpTraits
 from xdsl.parser import Parser
 from xdsl.printer import Printer
@@ -10,6 +10,9 @@ from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
 from qopt.dialects.operation import PlainOp
+from qopt.dialects.tensors import element_type
+
+_SIGNLESS = SignednessAttr(Signedness.SIGNLESS)
 
 
 class ConstantOp(PlainOp):
@@ -22,6 +25,11 @@ class ConstantOp(PlainOp):
     def of(cls, value: Any, location: LocationAttr | None = None) -> Self:
         """The op that gives `value`, a number or dense constant."""
         return cls.create(result_types=[value.type], properties={"value": value}, location=location)
+
+    @staticmethod
+    def can_give(type_: Attribute) -> bool:
+        """Whether MLIR allows this type. It takes only signless integers, so passes must make no others."""
+        return getattr(element_type(type_), "signedness", _SIGNLESS).data is Signedness.SIGNLESS
 
     @classmethod
     def inherent_names(cls) -> frozenset[str]:

@@ -1,62 +1,110 @@
-"""What `-canonicalize` knows of single ops. Each rule is a trait, for an op's row in the catalogue."""
+"""How single ops fold away. Each rule is a trait, for an op's row in the catalogue."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from math import prod
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from xdsl.ir import Operation, SSAValue
 from xdsl.traits import OpTrait
 
-from qopt.dialects.tensors import shape_of
+from qopt.dialects.arith import ConstantOp
+from qopt.dialects.quant import params_of
+from qopt.dialects.tensors import element_type, numpy_dtype, shape_of
+from qopt.dialects.tfl.core import constant_value
 
-Constants = list[np.ndarray | None]
-Folded = SSAValue | np.ndarray | None
-
-_LARGEST_RESULT = 1 << 20
+_SMALL_BYTES = 1024
+_STANDARD_TYPES = frozenset(("f32", "f64", "f16", "integer_type"))
 
 
+@dataclass(frozen=True)
 class Folds(OpTrait):
-    """Given the op and its operands' values where they are constant, `fold` gives what can stand for its result."""
+    """`evaluate(op, *values)` gives the result for constant operands, or None if it cannot.
 
-    __eq__, __hash__ = object.__eq__, object.__hash__
+    `is_identity(op)` tells whether an op that gives its first operand's type also gives its values.
+    """
 
-    def __init__(self, fold: Callable[[Any, Constants], Folded]) -> None:
-        self.fold = fold
+    evaluate: Callable[..., Any] | None = None
+    is_identity: Callable[[Any], bool] | None = None
 
+    def fold(self, op: Any, constants: list[Any]) -> SSAValue | np.ndarray | None:
+        """What can stand for the op's result, given its operands' values, with None for those that are not known."""
+        type_ = op.results[0].type
+        if all(value is not None for value in constants) and (values := self._evaluate(op, constants)) is not None:
+            return values
+        if self.is_identity and op.operands and op.operands[0].type == type_ and _static_shape(type_) is not None:
+            return op.operands[0] if not _has_activation(op) and self.is_identity(op) else None
+        return None
 
-def _unchanged(op: Operation, _: Constants) -> Folded:
-    # reshape(x : T) : T  ->  x
-    value = op.operands[0]
-    return value if value.type == op.results[0].type and _static_shape(op) is not None else None
-
-
-def _reshaped(op: Operation, constants: Constants) -> Folded:
-    values, shape = constants[0], _static_shape(op)
-    if values is not None and shape is not None and values.size == prod(shape) <= _LARGEST_RESULT:
-        return values.reshape(shape)
-    return _unchanged(op, constants)
-
-
-def computes(function: np.ufunc) -> Folds:
-    """The op is this function of two tensors, followed by its fused activation."""
-
-    def fold(op: Any, constants: Constants) -> Folded:
-        (left, right), shape = constants, _static_shape(op)
-        if left is None or right is None or shape is None or prod(shape) > _LARGEST_RESULT:
+    def _evaluate(self, op: Operation, constants: list[np.ndarray]) -> np.ndarray | None:
+        if not self.evaluate or _has_activation(op) or not _is_worth_storing(op.results[0].type, constants):
             return None
-        if op.option("fused_activation_function") not in (None, "NONE") or left.dtype not in (np.float32, np.int32):
-            return None
-        with np.errstate(all="ignore"):
-            return np.asarray(function(left, right))
+        try:
+            with np.errstate(all="ignore"):
+                values = self.evaluate(op, *constants)
+        except (ValueError, TypeError, IndexError):
+            return None  # The operands do not fit the op, which is for the runtime to report.
+        return None if values is None else np.asarray(values)
 
-    return Folds(fold)
+
+def computes(function: Callable[..., Any], neutral: int | None = None) -> Folds:
+    """The op is this function of float32 or int32 tensors. A second operand that is all `neutral` changes nothing."""
+
+    def evaluate(_: Operation, *values: np.ndarray) -> Any:
+        return function(*values) if all(value.dtype in (np.float32, np.int32) for value in values) else None
+
+    return Folds(evaluate, None if neutral is None else lambda op: _all(op.operands[1], lambda x: x == neutral))
 
 
-def _static_shape(op: Operation) -> tuple[int, ...] | None:
-    shape = shape_of(op.results[0].type)
+def _is_worth_storing(type_: Any, constants: list[np.ndarray]) -> bool:
+    """Folding must not undo a compression, so a result is small or no larger than what it is made from."""
+    shape, element = _static_shape(type_), element_type(type_)
+    if shape is None or element.name not in _STANDARD_TYPES or not ConstantOp.can_give(type_):
+        return False
+    given = sum(value.nbytes for value in constants if any(value.strides))
+    largest = max([prod(shape) * numpy_dtype(element).itemsize, *(value.size for value in constants)])
+    return largest <= given + _SMALL_BYTES
+
+
+def _all(value: SSAValue, test: Callable[[np.ndarray], np.ndarray]) -> bool:
+    """Whether this is a constant whose elements all pass. One with attributes of its own may hold state."""
+    values = constant_value(value)
+    if values is None or params_of(value.type) or cast(Operation, value.owner).attributes:
+        return False
+    return bool(test(values if any(values.strides) else values.flat[:1]).all())
+
+
+def _has_activation(op: Any) -> bool:
+    return op.option("fused_activation_function") not in (None, "NONE")
+
+
+def _static_shape(type_: Any) -> tuple[int, ...] | None:
+    shape = shape_of(type_)
     return None if shape is None or -1 in shape else shape
 
 
-RESHAPES = Folds(_reshaped)
-CONVERTS = Folds(_unchanged)
+def _converted(op: Operation, values: np.ndarray) -> np.ndarray | None:
+    """Only conversions that every machine does alike: a float out of an integer's range has no set result."""
+    dtype = numpy_dtype(element_type(op.results[0].type))
+    return None if values.dtype.kind in "fc" and dtype.kind in "iu" else values.astype(dtype)
+
+
+def _sliced(_: Operation, values: np.ndarray, begin: np.ndarray, size: np.ndarray) -> np.ndarray:
+    bounds = zip(begin.tolist(), size.tolist(), strict=True)
+    return values[tuple(slice(start, None if length < 0 else start + length) for start, length in bounds)]
+
+
+def _always(_: Operation) -> bool:
+    return True
+
+
+CONVERTS = Folds(_converted, _always)
+RESHAPES = Folds(lambda op, values, _: values.reshape(shape_of(op.results[0].type)), _always)
+SQUEEZES = Folds(is_identity=_always)
+PADS = Folds(is_identity=lambda op: _all(op.operands[1], lambda widths: widths == 0))
+SLICES = Folds(_sliced, _always)
+STRIDES = Folds(is_identity=lambda op: _all(op.operands[3], lambda strides: strides > 0))
+TRANSPOSES = Folds(lambda _, values, permutation: values.transpose(permutation))
+REVERSES = Folds(lambda _, values, axes: np.flip(values, tuple(axes.ravel())))
+CONCATENATES = Folds(lambda op, *values: np.concatenate(values, op.option("axis")), lambda op: len(op.operands) == 1)

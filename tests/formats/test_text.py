@@ -22,7 +22,7 @@ func.func @f(%x: tensor<2xf32>) -> tensor<2xf32> {
 
 
 def constant(literal, type_):
-    return f"%0 = arith.constant dense<{literal}> : {type_}\n"
+    return f'%0 = "tfl.pseudo_const"() {{value = dense<{literal}> : {type_}}} : () -> {type_}\n'
 
 
 def values_of(text):

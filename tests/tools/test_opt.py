@@ -177,6 +177,7 @@ def test_xdsl_opt_finds_the_dialects_and_passes():
     command = [Path(sysconfig.get_path("scripts"), "xdsl-opt"), EXAMPLE, "-p", passes]
     run = subprocess.run(command, capture_output=True, text=True)
     assert "!tf_type.resource<tensor<1x4x!quant.uniform<i8:f32, 3.125000e-02>>>" in run.stdout, run.stderr
+    assert run.stdout.count("tfl.pseudo_qconst") == 2
 
 
 def test_a_run_imports_only_what_it_uses():
