@@ -18,6 +18,7 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import Attribute
 
+_FLOAT32 = np.dtype(np.float32)
 _FLOATS = {2: builtin.f16, 4: builtin.f32, 8: builtin.f64}
 
 
@@ -30,7 +31,7 @@ def shape_of(type_: Attribute) -> tuple[int, ...] | None:
     """The dimensions of a ranked tensor type, with -1 where one is dynamic."""
     if type(type_) is not TensorType:
         return None
-    known = type_.shape.__dict__  # Many types share a shape, and every verifier asks for it.
+    known = vars(type_.shape)  # Many types share a shape, and every verifier asks for it.
     if "dims" not in known:
         known["dims"] = tuple(-1 if dim.data == DYNAMIC_INDEX else dim.data for dim in type_.shape.data)
     return known["dims"]
@@ -57,12 +58,14 @@ def with_element_type(type_: Attribute, element: Attribute) -> Attribute:
     """A tensor type like `type_`, of other elements."""
     # The shape is known to be valid, and xDSL's constructor would spend ten times as long checking it again.
     copy = object.__new__(type(type_))
-    copy.__dict__.update(type_.__dict__, element_type=element)
+    vars(copy).update(vars(type_), element_type=element)
     return copy
 
 
 def numpy_dtype(element: Attribute) -> np.dtype:
     """How a dense constant stores one element. Integers narrower than a byte take a whole one."""
+    if type(element) is builtin.Float32Type:
+        return _FLOAT32
     if isinstance(element, IntegerType):
         unsigned = element.signedness.data is Signedness.UNSIGNED
         return np.dtype(bool) if element.bitwidth == 1 else np.dtype(f"{'u' if unsigned else 'i'}{element.size}")
@@ -90,7 +93,7 @@ def element_size(element: Attribute) -> int:
 def dense_from_bytes(type_: Attribute, data: bytes | memoryview) -> DenseIntOrFPElementsAttr:
     """A constant over `data`, which is not copied. One element's bytes stand for a splat."""
     attr = object.__new__(DenseIntOrFPElementsAttr)
-    attr.__dict__.update(type=type_, data=BytesAttr(cast(bytes, data)))
+    vars(attr).update(type=type_, data=BytesAttr(cast(bytes, data)))
     return attr
 
 
@@ -101,6 +104,6 @@ def dense(array: np.ndarray, element: Attribute | None = None) -> DenseIntOrFPEl
 
 def to_array(attr: DenseIntOrFPElementsAttr) -> np.ndarray:
     """A read-only view of a constant."""
-    shape = attr.type.get_shape()
+    shape = shape_of(attr.type) or attr.type.get_shape()
     values = np.frombuffer(attr.data.data, numpy_dtype(attr.type.element_type))
     return values.reshape(shape) if values.size == prod(shape) else np.broadcast_to(values, shape)

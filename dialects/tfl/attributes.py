@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from functools import cache
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 from xdsl.dialects import builtin
 from xdsl.dialects.builtin import ArrayAttr, BytesAttr, DictionaryAttr, FloatAttr, IntegerAttr, StringAttr
@@ -96,5 +96,5 @@ def to_python(attr: Attribute | None) -> Any:
     if type(attr) is DictionaryAttr:
         return {key: to_python(item) for key, item in attr.data.items()}
     if type(attr) is builtin.DenseArrayBase:
-        return tuple(attr.get_values())
+        return tuple(cast(Any, attr).get_values())
     return attr.string_value() if isinstance(attr, builtin.SymbolRefAttr) else attr

@@ -79,16 +79,19 @@ class TflOp(PlainOp):
         return schema_properties(cls.name) | cls.spec.properties
 
     @classmethod
-    @cache
     def inherent_names(cls) -> frozenset[str]:
         """The attributes that are properties of the op, in whichever dictionary a text gives them."""
-        return frozenset(cls.property_specs())
+        return cls._inherent()[0]
+
+    @classmethod
+    def default_properties(cls) -> dict[str, Attribute]:
+        """The properties that the op has even if a text leaves them out. The result is shared: copy it to change it."""
+        return cls._inherent()[1]
 
     @classmethod
     @cache
-    def default_properties(cls) -> dict[str, Attribute]:
-        """The properties that the op has even if a text leaves them out. The result is shared: copy it to change it."""
-        return {name: to_attribute(value) for name, value in cls.spec.defaults.items()}
+    def _inherent(cls) -> tuple[frozenset[str], dict[str, Attribute]]:
+        return frozenset(cls.property_specs()), {name: to_attribute(value) for name, value in cls.spec.defaults.items()}
 
     @classmethod
     @cache
@@ -146,7 +149,7 @@ class TflOp(PlainOp):
             for result in self.results:
                 if type(result._type) not in _TENSORS:
                     raise VerifyException(f"must give tensors, not {result.type}")
-        if len(self.regions) != spec.regions and spec.regions is not None and self.name != "tfl.lstm":
+        if len(self.regions) != spec.regions and spec.regions is not None:
             raise VerifyException(f"needs {_count(spec.regions, 'region')}, not {len(self.regions)}")
 
     def _verify_optional_operands(self) -> None:

@@ -170,7 +170,7 @@ def name_location(*names: str) -> LocationAttr:
     if len(names) != 1:
         return FusedLoc(ArrayAttr(map(name_location, names)), _NOTHING) if names else UnknownLoc()
     location = object.__new__(NameLoc)  # Its constructor would spend ten times as long checking these two.
-    location.__dict__.update(desc=StringAttr(names[0]), location=_NOTHING)
+    vars(location).update(desc=StringAttr(names[0]), location=_NOTHING)
     return location
 
 

@@ -57,6 +57,8 @@ def fields(table: str) -> dict[str, Field]:
 class _SlotRecorder:
     """Stands in for a `flatbuffers.Builder`, to hear what a generated `<Table>Add<Field>` asks of one."""
 
+    heard: tuple[str | None, int, Any]
+
     def __getattr__(self, method: str) -> Any:
         def record(slot: int, _: Any, default: Any) -> None:
             self.heard = _FORMATS.get(method.removeprefix("Prepend").removesuffix("Slot")), slot, default

@@ -43,7 +43,12 @@ class BufferReader:
     def is_narrow(self, tensor: Table) -> bool:
         """Whether these are 8-bit weights that never take their type's lowest value."""
         key = index, element = tensor["buffer"], element_of(tensor["type"])
-        if type(element) is not IntegerType or element.bitwidth != 8 or not self.data(index):
+        if (
+            type(element) is not IntegerType
+            or element.bitwidth != 8
+            or not tensor["quantization"]
+            or not self.data(index)
+        ):
             return False
         dtype = numpy_dtype(element)
         if key not in self.lowest:
@@ -140,7 +145,8 @@ class BufferWriter:
             data = np.frombuffer(data, numpy_dtype(given)).astype(numpy_dtype(stored)).tobytes()
         if type(stored) is IntegerType and stored.bitwidth == 1:
             data = (np.frombuffer(data, np.uint8) != 0).tobytes()
-        if (repeats := self._repeats(len(data) // size, prod(tensor["shape"]), size)) != 1:
+        count = prod(value.type.get_shape() if "sparsity" in tensor else tensor["shape"])
+        if (repeats := self._repeats(len(data) // size, count, size)) != 1:
             data = bytes(data) * repeats
         return _pack(data, bits) if (bits := _packed_bits(stored)) else data
 

@@ -24,7 +24,7 @@ def read_attributes(data: Chunk) -> Attribute | None:
         root = flexbuffers.GetRoot(bytes(data)).AsMap
         if len(root) > len(data):
             return None
-        items = ((key.AsKey, item) for key, item in zip(root.Keys, root.Values, strict=True))
+        items = ((root.Keys[index].AsKey, root.Values[index]) for index in range(len(root)))
         found = {key: item.Value for key, item in items if item.IsNumeric or item.IsBool or item.IsString}
         return to_attribute({key: to_attribute(value, 64) for key, value in found.items() if key}) if found else None
     except Exception:  # The reader checks nothing, so any error may come of bad bytes; they pass through unread.

@@ -82,9 +82,10 @@ class _Decoder:
         start += 4
         if start + count > len(self.data):
             raise struct.error
+        if name != "data":  # Weights are only viewed.
+            self.work_left -= count
         if kind == "bytes":
             return self.data[start : start + count]
-        self.work_left -= count
         if kind == "vector":
             return unpack_from(f"<{count}{element}", self.data, start)
         if kind == "string":

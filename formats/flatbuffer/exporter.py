@@ -71,12 +71,18 @@ class _ModelWriter:
         self.signatures: list[Table] = []
 
     def write(self, circle: bool) -> list[Chunk]:
+        for op in self.module.ops:
+            if not isinstance(op, FuncOp):
+                raise QoptError(f"'{op.name}' has no place in a model, which holds only functions; remove it", op)
         for name in self._standalone_functions():
             self.subgraph_index(name)
         for writer in self.writers:  # Writing one may add more.
             function = writer.block.parent_op()
             try:
-                self._write_function(function, writer) if isinstance(function, FuncOp) else writer.write()
+                if isinstance(function, FuncOp):
+                    self._write_function(function, writer)
+                else:
+                    writer.write()
             except QoptError as error:
                 error.op = error.op or function
                 raise
@@ -84,7 +90,7 @@ class _ModelWriter:
         try:
             return self._write_file(circle)
         except (struct.error, OverflowError) as error:
-            raise QoptError(f"a scale, range or option does not fit its field in a model: {error}") from None
+            raise QoptError(f"a range or option does not fit its field in a model: {error}") from None
 
     def _write_file(self, circle: bool) -> list[Chunk]:
         # What comes first here comes last in the file, so the graph ends up in front of the weights.
@@ -148,7 +154,7 @@ class _ModelWriter:
 
     def _write_function(self, function: FuncOp, writer: SubgraphWriter) -> None:
         sides = {"outputs": interface.outputs(function), "inputs": interface.inputs(function)}
-        writer.write([to_python(port.attributes.get(extras.ARGUMENT)) for port in sides["inputs"]])
+        writer.write([extras.fields_in(port.attributes.get(extras.ARGUMENT)) for port in sides["inputs"]])
         writer.table["debug_metadata_index"] = to_python(function.attributes.get(extras.DEBUG_INDEX))
         for side, ports in sides.items():  # An input that is also an output ends up with the input's name.
             named = zip(reversed(writer.table[side]), reversed(ports), strict=True)

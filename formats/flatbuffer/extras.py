@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 
-from xdsl.ir import Operation
+from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr
+from xdsl.ir import Attribute, Operation
 
+from qopt.dialects.errors import QoptError
 from qopt.dialects.tfl import schema
 from qopt.dialects.tfl.attributes import to_attribute, to_python
 from qopt.formats.flatbuffer.layout import Table
@@ -33,10 +35,20 @@ def attach_to_results(op: Operation, tensors: Sequence[Table]) -> None:
         op.attributes[RESULTS] = to_attribute(tensors, 64)
 
 
+def fields_in(attr: Attribute | None) -> Table:
+    if attr is None:
+        return {}
+    if not isinstance(attr, DictionaryAttr):
+        raise QoptError(f"{ARGUMENT}, {OPERATOR} and the items of {RESULTS} are dictionaries, not {attr}")
+    return to_python(attr)
+
+
 def of_results(op: Operation) -> Sequence[Table]:
-    found = to_python(op.attributes[RESULTS]) if RESULTS in op.attributes else ()
-    return found if len(found) == len(op.results) else [{}] * len(op.results)
+    found = op.attributes.get(RESULTS)
+    if type(found) is ArrayAttr and len(found) == len(op.results):
+        return list(map(fields_in, found.data))
+    return [{}] * len(op.results)
 
 
 def of_operator(op: Operation) -> Table:
-    return to_python(op.attributes[OPERATOR]) if OPERATOR in op.attributes else {}
+    return fields_in(op.attributes.get(OPERATOR))

@@ -55,12 +55,8 @@ def _declare(name: str, subgraph: Table, tensors: TensorReader) -> FuncOp:
     block = Block()
     for position, index in enumerate(subgraph["inputs"]):
         block.insert_arg(tensors.type(tensors[index]), position, interface.name_location(tensors[index]["name"]))
-    results = [tensors.type(tensors[index]) for index in subgraph["outputs"]]
-    if len(results):
-        written = {*subgraph["inputs"], *(index for op in subgraph["operators"] for index in op["outputs"])}
-        for position, index in enumerate(subgraph["outputs"]):
-            if index not in written:
-                results[position] = tensors.constant(tensors[index]).results[0].type
+    written = {*subgraph["inputs"], *(index for op in subgraph["operators"] for index in op["outputs"])}
+    results = [(tensors.type if i in written else tensors.constant_type)(tensors[i]) for i in subgraph["outputs"]]
     function = FuncOp.create(
         properties={"sym_name": StringAttr(name), "function_type": FunctionType.from_lists(block.arg_types, results)},
         regions=[Region(block)],

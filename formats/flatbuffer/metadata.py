@@ -93,7 +93,8 @@ def _reorder_plan(plan: bytes, sources: dict[int, int], before: int, after: int)
 
 
 def read_metadata(model: Table, buffers: BufferReader, files: dict[str, bytes]) -> dict[str, Attribute]:
-    entries: dict[str, Any] = {e["name"]: buffers.data(e["buffer"]) for e in model["metadata"] if e["name"]}
+    contents = {index: bytes(buffers.data(index)) for index in {entry["buffer"] for entry in model["metadata"]}}
+    entries = {entry["name"]: contents[entry["buffer"]] for entry in model["metadata"] if entry["name"]}
     if "COMPRESSION_METADATA" in entries:
         raise QoptError("the model's weights are compressed for TFLite Micro; use the model from before that step")
     checksums = {name: _checksum(name, model) for name in entries if name in _DEPENDS_ON}

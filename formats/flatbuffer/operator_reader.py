@@ -19,6 +19,7 @@ from qopt.dialects.tfl.base import UNVERIFIED
 from qopt.dialects.tfl.builtins import builtin_names, op_name
 from qopt.dialects.tfl.interface import name_location
 from qopt.dialects.tfl.properties import INTERMEDIATES
+from qopt.dialects.traits import Weighted
 from qopt.formats.flatbuffer import extras
 from qopt.formats.flatbuffer.composites import read_attributes, write_attributes
 from qopt.formats.flatbuffer.decoder import CorruptModel, item_at
@@ -33,6 +34,7 @@ class OperatorCode(NamedTuple):
     builtin: str
     custom_code: str
     version: int
+    weights_operand: int | None
 
 
 def read_operator_code(table: Table) -> OperatorCode:
@@ -40,7 +42,9 @@ def read_operator_code(table: Table) -> OperatorCode:
     builtin = schema.enum_names("BuiltinOperator").get(code, "")
     if op_name(builtin) not in builtin_names():
         raise QoptError(f"the model uses the unknown operator {code}; it is corrupt, or needs a newer ai-edge-litert")
-    return OperatorCode(builtin, table["custom_code"] or "", table["version"])
+    weighted = tfl.op_class(op_name(builtin)).get_trait(Weighted)
+    weights = weighted.weights if weighted and weighted.in_converter else None
+    return OperatorCode(builtin, table["custom_code"] or "", table["version"], weights)
 
 
 class OperatorReader:
@@ -51,6 +55,7 @@ class OperatorReader:
         self.tensors = tensors
         self.codes = codes
         self.functions = functions
+        self.returned = set(subgraph["outputs"])
         self.ops: list[Operation] = []
         self.values: dict[int, SSAValue] = {}
         self.known_properties: dict[tuple[object, ...], dict[str, Attribute]] = {}
@@ -59,14 +64,15 @@ class OperatorReader:
         self._define(self.subgraph["inputs"], block.args)
         for operator in self.subgraph["operators"]:
             self._read(operator)
-        returned = ReturnOp.create(operands=[self._value(index, optional=False) for index in self.subgraph["outputs"]])
+        returned = ReturnOp.create(operands=list(map(self._value, self.subgraph["outputs"])))
         block.add_ops([*self.ops, returned])
 
-    def _value(self, index: int, optional: bool = True) -> SSAValue:
+    def _value(self, index: int, is_weights: bool = False) -> SSAValue:
         """A constant is made where it is first used."""
         if index not in self.values:
+            is_weights = is_weights and index not in self.returned
             self.ops.append(
-                tfl.NoValueOp.of() if optional and index == -1 else self.tensors.constant(self.tensors[index])
+                tfl.NoValueOp.of() if index == -1 else self.tensors.constant(self.tensors[index], is_weights)
             )
             self.values[index] = self.ops[-1].results[0]
         return self.values[index]
@@ -90,7 +96,7 @@ class OperatorReader:
     def _read(self, operator: Table) -> None:
         code = item_at(self.codes, operator["opcode_index"], "operator code")
         options = options_of(operator, code.builtin)
-        operands = [self._value(index) for index in operator["inputs"]]
+        operands = [self._value(index, place == code.weights_operand) for place, index in enumerate(operator["inputs"])]
         outputs = [self.tensors[index] for index in operator["outputs"]]
         types = [self.tensors.type(tensor) for tensor in outputs]
         kept = {name: operator[name] for name, default in extras.OPERATOR_FIELDS.items() if operator[name] != default}
@@ -166,9 +172,9 @@ class OperatorReader:
 
     def _while(self, options: Table, operands: list[SSAValue], types: list[Attribute]) -> Operation:
         regions = []
-        for field in ("cond_subgraph_index", "body_subgraph_index"):
+        for field, returns in (("cond_subgraph_index", 1), ("body_subgraph_index", len(operands))):
             callee = self._function(options[field])
-            if not len(callee.args) == len(operands) == len(types):
+            if not len(callee.args) == len(operands) == len(types) or len(callee.function_type.outputs) != returns:
                 raise CorruptModel(f"a WHILE and its subgraph '{callee.sym_name.data}' have unequal numbers of tensors")
             block = Block(arg_types=callee.function_type.inputs.data)
             regions.append(_calling(callee, block.args, block))

@@ -22,6 +22,8 @@ def _place(builtin: str) -> tuple[str, int, Table]:
     if not table:
         return "builtin_options", 0, {}
     defaults = {name: field.default for name, field in schema.fields(table).items()}
+    if "pot_scale_int16" in defaults:  # With no options at all, kernels see zeros.
+        defaults["pot_scale_int16"] = False
     return field, schema.enum_values(OPTION_UNIONS[field])[table], defaults
 
 

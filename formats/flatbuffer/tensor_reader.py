@@ -72,12 +72,14 @@ class TensorReader:
                 found[name + "_name"] = tensor["name"]
         return found
 
-    def constant(self, tensor: Table) -> Operation:
+    def constant_type(self, tensor: Table, narrow: bool = False) -> Attribute:
+        return read_type(tensor, concrete_shape(tensor["shape"]), narrow)
+
+    def constant(self, tensor: Table, is_weights: bool) -> Operation:
         """The op for a tensor that no operator writes: a constant, a kernel's state, or scratch space."""
         shape = concrete_shape(tensor["shape"])
         empty = tensor["is_variable"] or not (self.buffers.data(tensor["buffer"]) or tensor["sparsity"])
-        narrow = not empty and bool(tensor["quantization"]) and self.buffers.is_narrow(tensor)
-        type_ = read_type(tensor, shape, narrow)
+        type_ = self.constant_type(tensor, narrow=is_weights and not empty and self.buffers.is_narrow(tensor))
         params, found = params_of(type_), self.extras(tensor, type_)
         element = _signless(params.storage.bits) if params else element_of(tensor["type"])
         properties: dict[str, Attribute] = {"qtype": type_} if params else {}
@@ -107,7 +109,7 @@ class TensorReader:
         lows, highs = zip(*ranges, strict=True)
         op = StatsOp.of(value, min(lows), max(highs), name_location(tensor["name"]))
         axis, shape = tensor["quantization"]["quantized_dimension"], declared_shape(tensor) or ()
-        if len(ranges) > 1 and 0 <= axis < len(shape) and prod(shape[: axis + 1]) == len(ranges):
+        if len(ranges) > 1 and 0 <= axis < len(shape) and prod(shape[axis:]) == len(ranges):
             op.properties.update(axisStats=dense(np.array(ranges, np.float32)), axis=to_attribute(axis, 64))
         return op
 
@@ -127,6 +129,8 @@ def _check(tensor: Table) -> None:
     name, quantization = tensor["name"], tensor["quantization"]
     if max(len(tensor["shape"]), len(tensor["shape_signature"])) > MAX_RANK:
         raise CorruptModel(f"tensor '{name}' has more than {MAX_RANK} dimensions")
+    if (lowest := min(tensor["shape"] + tensor["shape_signature"], default=0)) < -1:
+        raise CorruptModel(f"tensor '{name}' has a dimension of {lowest}")
     if tensor.get("external_buffer"):
         raise QoptError(f"tensor '{name}' keeps its data in another file; convert the model with its weights inside")
     if quantization and quantization["details_type"] and "scales" not in (quantization["details"] or ()):

@@ -19,6 +19,7 @@ from qopt.formats.flatbuffer.decoder import CorruptModel
 from qopt.formats.flatbuffer.layout import Table
 from qopt.numerics.params import QuantParams, Storage
 
+_LEAST_SCALE, _GREATEST_SCALE = 2.0**-149, 2.0**128 - 2.0**104
 _VARIANT = OpaqueType("!tf_type.variant")
 _NOT_INTEGERS = {
     "FLOAT16": builtin.f16,
@@ -87,8 +88,6 @@ def _check_zero_points(params: QuantParams) -> None:
 def declared_shape(tensor: Table) -> Sequence[int] | None:
     """The shape with -1 where it is dynamic, or None if there is no rank."""
     shape = tensor["shape_signature"] or tensor["shape"]
-    if shape and min(shape) < -1:
-        raise CorruptModel(f"tensor '{tensor['name']}' has a dimension of {min(shape)}")
     return shape if shape or tensor["has_rank"] else None
 
 
@@ -128,7 +127,7 @@ def _is_uniform(tensor: Table, element: Attribute) -> bool:
             f"tensor '{tensor['name']}' has {len(scales)} scales but {len(zero_points)} zero points; "
             "give it one zero point for each scale"
         )
-    return bool(scales) and type(element) is IntegerType and element.bitwidth > 1 and min(scales) > 0
+    return bool(scales) and type(element) is IntegerType and element.bitwidth > 1 and 0 not in scales
 
 
 def recorded_ranges(tensor: Table) -> list[tuple[float, float]]:
@@ -156,6 +155,8 @@ def write_type(type_: Attribute) -> Table:
     if type(element) is UniformType:
         _, scales, zero_points, axis, _ = element.data
         _check_zero_points(element.data)
+        if min(scales) < _LEAST_SCALE or max(scales) > _GREATEST_SCALE:
+            raise QoptError("a model stores scales as f32, and one here is beyond that type's range")
         tensor["quantization"] = {"scale": scales, "zero_point": zero_points, "quantized_dimension": axis}
     elif type(element) is CalibratedType:
         tensor["quantization"] = {"min": element.data[:1], "max": element.data[1:]}
