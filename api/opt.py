@@ -11,7 +11,7 @@ from xdsl.utils.exceptions import DiagnosticException
 from qopt.dialects.context import make_context
 from qopt.dialects.errors import QoptError
 from qopt.dialects.verify import verify
-from qopt.formats.files import load, save, to_module
+from qopt.formats.files import load, plain_text, save, to_module
 from qopt.passes.pipeline import parse_pipeline
 from qopt.passes.registry import Registry, place_in
 
@@ -20,7 +20,7 @@ __all__ = ["load", "parse", "run_passes", "save", "to_text", "verify"]
 
 def parse(text: str, name: str = "<string>") -> ModuleOp:
     """The verified module that some MLIR text spells. Locations and errors refer to `name`."""
-    return to_module(text.removeprefix("\ufeff"), name)
+    return to_module(plain_text(text), name)
 
 
 def to_text(module: ModuleOp, *, generic: bool = False, debuginfo: bool = False) -> str:

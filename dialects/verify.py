@@ -135,7 +135,7 @@ def _values_of(region: Region) -> Iterator[int]:
 def _functions_of(module: ModuleOp) -> dict[str, FuncOp]:
     functions: dict[str, FuncOp] = {}
     for op in module.ops:
-        if isinstance(op, FuncOp) and (name := getattr(op.properties.get("sym_name"), "data", None)) is not None:
-            if functions.setdefault(name, op) is not op:
-                raise _invalid(op, f"redefines the symbol '@{name}'")
+        name = getattr(op.properties.get("sym_name"), "data", None)
+        if isinstance(op, FuncOp) and name is not None and functions.setdefault(name, op) is not op:
+            raise _invalid(op, f"redefines the symbol '@{name}'")
     return functions

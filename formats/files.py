@@ -17,7 +17,7 @@ from qopt.dialects.verify import verify
 from qopt.formats import flatbuffer
 
 Path = str | os.PathLike[str]
-Buffer = bytes | bytearray | memoryview
+Buffer = bytes | memoryview
 
 STANDARD_STREAM = "-"
 
@@ -47,11 +47,17 @@ def read_source(path: Path) -> str | memoryview:
             "not a model: it lacks the identifier TFL3 or CIR0, so it may be cut short or corrupt", place=name
         )
     try:
-        return str(data, "utf-8").removeprefix("\ufeff")
+        return plain_text(str(data, "utf-8"))
     except UnicodeDecodeError as error:
         before = bytes(data[: error.start])
         place = Location(name, before.count(b"\n") + 1, error.start - before.rfind(b"\n"))
         raise QoptError("neither UTF-8 text nor a .tflite or .circle model; save text as UTF-8", place=place) from None
+
+
+def plain_text(text: str) -> str:
+    """Text without a byte-order mark, and with each line ending in LF."""
+    text = text.removeprefix("\ufeff")
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
 def to_module(source: str | Buffer, name: str, context: Context | None = None, first_line: int = 1) -> ModuleOp:

@@ -17,7 +17,7 @@ from qopt.passes.support.tidy import fold, tidy, use_arith_constants
 def simplify(op: Operation) -> bool:
     """Applies the op's patterns or else its folds. True if a pattern matched, since new ops may have rules in turn."""
     patterns = trait(op, HasCanonicalizationPatternsTrait)
-    for pattern in patterns.get_patterns(op) if patterns else ():
+    for pattern in patterns.get_patterns(type(op)) if patterns else ():
         pattern.match_and_rewrite(op, rewriter := PatternRewriter(op))
         if rewriter.has_done_action:
             return True

@@ -72,7 +72,7 @@ def _describe(program: str, error: Exception) -> str:
 def _reuse_dataclass_code() -> None:
     """Importing xDSL compiles over a thousand dataclass methods, half of them repeats. This compiles each once."""
     compiled = cache(lambda source: compile(source, "<string>", "exec"))
-    vars(dataclasses)["exec"] = lambda source, *scopes: exec(compiled(source), *scopes)
+    setattr(dataclasses, "exec", lambda source, *scopes: exec(compiled(source), *scopes))  # noqa: B010
 
 
 def _terminate(number: int, _: object) -> NoReturn:

@@ -21,7 +21,8 @@ _TOKEN = re.compile(
 class Lexer(MLIRLexer):
     def lex(self) -> MLIRToken:
         match = _TOKEN.match(self.input.content, self.pos)
-        assert match and (group := match.lastgroup)
+        assert match and match.lastgroup
+        group = match.lastgroup
         start, self.pos = match.span(group)
         span = Span(start, self.pos, self.input)
         if group == "unusual":

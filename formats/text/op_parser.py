@@ -1,6 +1,6 @@
 """Ops, regions and modules: the whole grammar, token by token."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from functools import cache, partial
 from typing import Any, Self
 
@@ -26,7 +26,7 @@ class _Scopes(dict[str, tuple[SSAValue, ...]]):
 
 def unchecked(kind: type[Attribute], **parameters: object) -> Any:
     """An attribute whose parameters are known to be valid. Checking them costs more than reading a whole op."""
-    attribute = object.__new__(kind)
+    attribute: Any = object.__new__(kind)
     attribute.__dict__.update(parameters)
     return attribute
 
@@ -127,7 +127,7 @@ class OpParser(AttributeParser):
             argument.location = location or place
         return argument, type_, attributes
 
-    def parse_optional_region(self, arguments: Iterable[Parser.Argument] | None = None) -> Region | None:
+    def parse_optional_region(self, arguments: Sequence[Parser.Argument] | None = None) -> Region | None:
         outer = len(self.ssa_values)
         region = self.nested(partial(super().parse_optional_region, arguments))
         while len(self.ssa_values) > outer:

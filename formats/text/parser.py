@@ -28,7 +28,8 @@ from qopt.formats.text.op_parser import OpParser, unchecked
 _LONGEST_LINE = 1 << 15
 _VALUES = r"%[\w$.#-]++(?:, %[\w$.#-]++)*+"
 _HEAD = re.compile(
-    rf'{GAP}(?:%({SUFFIX})(?::([1-9]))? = )?("\w+\.[\w.]+"|tfl\.\w++|arith\.constant)(?:\(({_VALUES})?\)| ({_VALUES}))?',
+    rf'{GAP}(?:%({SUFFIX})(?::([1-9]))? = )?("\w+\.[\w.]+"|tfl\.\w++|arith\.constant)'
+    rf"(?:\(({_VALUES})?\)| ({_VALUES}))?",
     re.ASCII,
 )
 _CONTINUATION = re.compile(rf"{GAP}(?:loc\b|[-<:])")
@@ -96,7 +97,7 @@ class CachingParser(OpParser):
         if end < 0 or _CONTINUATION.match(text, end):
             return None
         result, count, name, listed, bare = head.groups()
-        tail, has_location, location = text[head.end() : end].rstrip(" \t\r").partition(" loc(")
+        tail, has_location, location = text[head.end() : end].rstrip(" \t").partition(" loc(")
         try:
             form = "short" if bare else "generic" if text[head.end() - 1] == ")" else "constant"
             op_class, properties, attributes, operand_types, result_types = self._template(name, form, tail)

@@ -66,7 +66,14 @@ def test_a_splat_holds_one_element():
 
 
 @pytest.mark.parametrize(
-    "saved", [SAMPLE.replace("\n", "\r\n"), "\ufeff" + SAMPLE, SAMPLE.replace(" ", "\t"), SAMPLE.rstrip()]
+    "saved",
+    [
+        SAMPLE.replace("\n", "\r\n"),
+        SAMPLE.replace("\n", "\r"),
+        "\ufeff" + SAMPLE,
+        SAMPLE.replace(" ", "\t"),
+        SAMPLE.rstrip(),
+    ],
 )
 def test_text_as_editors_save_it(tmp_path, saved):
     path = tmp_path / "modèle 模型.mlir"
