@@ -52,7 +52,7 @@ class OpSpec:
         self.traits = (*traits, effects) if effects else traits
         self.regions = regions
         self.properties = {name.rstrip("?"): Property(required=name[-1] != "?") for name in properties.split()}
-        self.defaults = defaults or {}
+        self.defaults = {name: to_attribute(value) for name, value in (defaults or {}).items()}
 
 
 class TflOp(PlainOp):
@@ -79,19 +79,13 @@ class TflOp(PlainOp):
         return schema_properties(cls.name) | cls.spec.properties
 
     @classmethod
-    def inherent_names(cls) -> frozenset[str]:
-        """The attributes that are properties of the op, in whichever dictionary a text gives them."""
-        return cls._inherent()[0]
+    @cache
+    def inherent_names(cls) -> frozenset[str]:  # pyright: ignore[reportIncompatibleMethodOverride]
+        return frozenset(cls.property_specs())
 
     @classmethod
     def default_properties(cls) -> dict[str, Attribute]:
-        """The properties that the op has even if a text leaves them out. The result is shared: copy it to change it."""
-        return cls._inherent()[1]
-
-    @classmethod
-    @cache
-    def _inherent(cls) -> tuple[frozenset[str], dict[str, Attribute]]:
-        return frozenset(cls.property_specs()), {name: to_attribute(value) for name, value in cls.spec.defaults.items()}
+        return cls.spec.defaults
 
     @classmethod
     @cache

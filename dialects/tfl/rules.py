@@ -85,7 +85,9 @@ def _keeps_scale(op: Operation, operands: Types, results: Types) -> None:
                 )
 
 
-def _keeps_size(_: Operation, operands: Types, results: Types) -> None:
+def _reshapes(op: Operation, operands: Types, results: Types) -> None:
+    if shape_of(results[0]) is not None:
+        _keeps_elements(op, operands, results)
     given, result = _static_size(operands[0]), _static_size(results[0])
     if given != result and None not in (given, result):
         raise VerifyException(f"must keep the number of elements, {given}, but gives {result}")
@@ -174,7 +176,7 @@ _ARITHMETIC = (
 )
 _MOVING = (
     "batch_to_space_nd broadcast_to concatenation depth_to_space dynamic_update_slice expand_dims gather gather_nd "
-    "max_pool_2d pack pad padv2 reduce_max reduce_min reshape resize_bilinear resize_nearest_neighbor reverse_v2 slice "
+    "max_pool_2d pack pad padv2 reduce_max reduce_min resize_bilinear resize_nearest_neighbor reverse_v2 slice "
     "space_to_batch_nd space_to_depth strided_slice tile topk_v2 transpose"
 )
 _USERS: list[tuple[Rule, str]] = [
@@ -183,7 +185,7 @@ _USERS: list[tuple[Rule, str]] = [
     (_keeps_elements, f"{_ELEMENTWISE} {_MOVING} cumsum exp log mean prelu reduce_prod sum"),
     (_operands_agree, f"{_ARITHMETIC} atan2 prelu right_shift"),
     (_broadcasts, f"{_ARITHMETIC} add logical_and logical_or maximum minimum pow prelu"),
-    (_keeps_size, "reshape"),
+    (_reshapes, "reshape"),
     (_concatenates, "concatenation"),
     (_counts("values_count", "operands"), "pack"),
     (_counts("num", "results"), "unpack"),

@@ -17,7 +17,7 @@ from qopt.formats.flatbuffer.layout import Chunk, Table
 from qopt.formats.flatbuffer.strings import read_strings, strings_in, write_strings
 from qopt.formats.flatbuffer.tensor_types import concrete_shape, element_of
 
-MAX_SPLAT_BYTES = 1 << 31
+MAX_SPLAT_BYTES = 1 << 33
 """How much the splats of one module may take, once written out."""
 _SMALL = 1024
 
@@ -147,7 +147,7 @@ class BufferWriter:
             data = (np.frombuffer(data, np.uint8) != 0).tobytes()
         count = prod(value.type.get_shape() if "sparsity" in tensor else tensor["shape"])
         if (repeats := self._repeats(len(data) // size, count, size)) != 1:
-            data = bytes(data) * repeats
+            data = bytes(data) * repeats if any(data) else bytes(size * repeats)  # Zeros take no memory until changed.
         return _pack(data, bits) if (bits := _packed_bits(stored)) else data
 
     def _repeats(self, given: int, count: int, size: int) -> int:

@@ -53,7 +53,7 @@ def write_file(model: Table, files: dict[str, bytes], circle: bool, outside: boo
 
 
 def is_too_big_for_inline(model: Table) -> bool:
-    return sum(len(table.get(field, b"")) for table, field, _, _ in _data_holders(model)) > MAX_INLINE_BYTES
+    return sum(len(table.get(field) or b"") for table, field, _, _ in _data_holders(model)) > MAX_INLINE_BYTES
 
 
 def _data_holders(model: Table) -> Iterator[tuple[Table, str, str, str]]:

@@ -10,6 +10,8 @@ from qopt.formats.flatbuffer.layout import Table
 
 def read_sparsity(table: Table) -> SparsityAttr:
     dimensions = tuple(map(_read_dimension, table["dim_metadata"]))
+    if not dimensions:
+        raise CorruptModel("a sparse tensor has no dimensions")
     return SparsityAttr(Sparsity(table["traversal_order"], table["block_map"], dimensions))
 
 

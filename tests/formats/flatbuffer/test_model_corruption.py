@@ -82,6 +82,7 @@ def retyped(code):
         (unary(tensor("x", type="RESOURCE")), "nothing gives tensor 'x' its value"),
         (unary(tensor("x", type="RESOURCE", data=b"ab")), "has data, though"),
         (unary(tensor("x", type="STRING", data=struct.pack("<4i", 2, 16, 99, 16))), "does not hold 2 strings"),
+        (unary(tensor("x", sparsity=table("SparsityParameters"))), "sparse tensor has no dimensions"),
         (unary(outputs=[0]), "tensor 'x' is written after"),
         (unary(inputs=[0, 0]), "the ABS for tensor 'y' takes 1 operand, not 2"),
         (unary(builtin="MUL", options=table("MulOptions", fusedActivationFunction=9)), "unknown fused_activation"),

@@ -130,9 +130,10 @@ def test_fused_lstm_keeps_its_state_and_intermediates(count):
     assert [plain(tensors[i].quantization) for i in op.intermediates] == [plain(each.quantization) for each in inner]
 
 
-def test_custom_op_keeps_its_bytes_and_version():
+@pytest.mark.parametrize("options", [[0, 255, 34], None])
+def test_custom_op_keeps_its_bytes_and_version(options):
     scratch = tensor("scratch", (8,), "UINT8")
-    op = operator("CUSTOM", [0, -1, 1], [2], customOptions=[0, 255, 34], mutatingVariableInputs=[False, False, True])
+    op = operator("CUSTOM", [0, -1, 1], [2], customOptions=options, mutatingVariableInputs=[False, False, True])
     op.code.customCode, op.code.version = "my op", 7
     copy = round_trip(model(subgraph([tensor("x"), scratch, tensor("y")], [0], [2], [op])))
     assert plain(copy.operatorCodes) == [plain(op.code)]
