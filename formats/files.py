@@ -4,7 +4,7 @@ import mmap
 import os
 import stat
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from xdsl.context import Context
@@ -20,6 +20,8 @@ Path = str | os.PathLike[str]
 Buffer = bytes | memoryview
 
 STANDARD_STREAM = "-"
+_RELEASE_BYTES = 1 << 23
+_CAN_RELEASE = hasattr(mmap, "MADV_DONTNEED")
 
 
 def display_name(path: Path) -> str:
@@ -116,6 +118,17 @@ def write(path: Path, chunks: Iterable[Buffer]) -> None:
         raise
 
 
+def _releasing(chunks: Iterable[Buffer]) -> Iterator[Buffer]:
+    """The same bytes, but a mapped input's pages are let go as they are written, so a large model is never resident."""
+    for chunk in chunks:
+        if _CAN_RELEASE and isinstance(chunk, memoryview) and chunk.readonly and isinstance(chunk.obj, mmap.mmap):
+            for start in range(0, len(chunk), _RELEASE_BYTES):
+                yield chunk[start : start + _RELEASE_BYTES]
+                chunk.obj.madvise(mmap.MADV_DONTNEED)
+        else:
+            yield chunk
+
+
 def _is_stream(path: Path) -> bool:
     """/dev/stdout counts even when it leads to a regular file, which the shell holds open."""
     is_descriptor = os.path.abspath(path).startswith(("/dev/std", "/dev/fd/", "/proc/self/fd/"))
@@ -131,7 +144,7 @@ def _replace(path: str, chunks: Iterable[Buffer]) -> None:
         with open(draft, "xb", buffering=1 << 16) as file:
             if mode is not None:
                 os.chmod(draft, mode)
-            file.writelines(chunks)
+            file.writelines(_releasing(chunks))
         os.replace(draft, path)
     except BaseException:
         with suppress(OSError):

@@ -53,3 +53,10 @@ func.func @state_is_not_constant() -> !t {
   %sum = tfl.add %cell, %cell {fused_activation_function = "NONE"} : !t
   return %sum : !t
 }
+
+// CHECK-LABEL: @unsigned_is_not_for_arith
+// CHECK-NEXT: "tfl.pseudo_const"
+func.func @unsigned_is_not_for_arith() -> tensor<2xui8> {
+  %k = "tfl.pseudo_const"() {value = dense<[1, 2]> : tensor<2xui8>} : () -> tensor<2xui8>
+  return %k : tensor<2xui8>
+}
