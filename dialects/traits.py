@@ -12,12 +12,12 @@ from xdsl.traits import OpTrait
 from qopt.numerics.params import Storage
 
 Trait = TypeVar("Trait", bound=OpTrait)
-Target = Literal["litert", "micro"]
+Targets = Literal["all", "litert", "micro"]
 
 
 def trait(op: Operation, kind: type[Trait]) -> Trait | None:
     """The trait of this kind that `op` has, if any. Unlike `op.get_trait`, this takes constant time."""
-    return cast(Trait | None, _class_trait(type(op), kind))
+    return cast("Trait | None", _class_trait(type(op), kind))
 
 
 @cache
@@ -37,8 +37,13 @@ class Kernels(OpTrait):
     litert: tuple[int, ...] = (8, 16)
     micro: tuple[int, ...] = (8, 16)
 
-    def on(self, target: Target) -> tuple[int, ...]:
-        return getattr(self, target)
+
+def kernel_widths(op: Operation, target: Targets) -> tuple[int, ...]:
+    """The activation widths at which `op` runs on the target, or on all."""
+    kernels = trait(op, Kernels) or Kernels((), ())
+    if target == "all":
+        return tuple(bits for bits in kernels.litert if bits in kernels.micro)
+    return getattr(kernels, target)
 
 
 @dataclass(frozen=True)
@@ -97,17 +102,31 @@ class Coefficients(OpTrait):
 
 @dataclass(frozen=True)
 class Pointwise(OpTrait):
-    """The op applies `function` to each element, so a look-up table can stand in for it."""
+    """The op applies `function` to its operands element by element.
 
-    function: Callable[[np.ndarray], np.ndarray]
+    So a look-up table can stand in for it, and input range where the function is flat is wasted.
+    """
+
+    function: Callable[..., np.ndarray]
 
 
 @dataclass(frozen=True)
-class Saturates(OpTrait):
-    """The result is flat, or approaches flatness, outside these inputs, so range beyond them is wasted."""
+class Linear(OpTrait):
+    """The op is linear in each of its two operands: it sums them, or else it is their `product`."""
 
-    low: float
-    high: float
+    product: bool = False
+
+
+@dataclass(frozen=True)
+class Homogeneous(OpTrait):
+    """Scaling each channel of the operands scales that of the results alike, if the last axis keeps its size."""
+
+
+@dataclass(frozen=True)
+class IgnoresBelowPeak(OpTrait):
+    """An input more than `depth` below the greatest along the last axis might as well be lower still."""
+
+    depth: float
 
 
 @dataclass(frozen=True)

@@ -5,20 +5,23 @@ import math
 import numpy as np
 from xdsl.traits import Commutative
 
+from qopt.dialects.tfl import folds
 from qopt.dialects.tfl.base import OpSpec
-from qopt.dialects.tfl.folds import RESHAPES, computes
+from qopt.dialects.tfl.folds import computes
 from qopt.dialects.traits import (
     Bias,
     Coefficients,
     DynamicRange,
     FixedOutput,
+    Homogeneous,
+    IgnoresBelowPeak,
     Kernels,
+    Linear,
     Pointwise,
     Quantizable,
     Rearranges,
     Recurrent,
     SameScale,
-    Saturates,
     StateOperands,
     Weighted,
 )
@@ -30,6 +33,7 @@ ONLY_8_BIT = Quantizable(), Kernels((8,), (8,))
 ONLY_LITERT = Quantizable(), Kernels(micro=())
 MOVES = SameScale()
 MOVES_UNCHECKED = SameScale(in_converter=False)
+BY_CHANNEL = Homogeneous()
 ROWS = DynamicRange((1,), channel_axis=0, int4=True)
 
 LAYERS = [
@@ -64,9 +68,9 @@ LAYERS = [
         MOVES_UNCHECKED,
         DynamicRange((1,), channel_axis=0, always=True, int4=True),
     ),
-    OpSpec("average_pool_2d", "input", *EVERYWHERE, MOVES),
-    OpSpec("max_pool_2d", "input", *EVERYWHERE, MOVES),
-    OpSpec("softmax", "input", *EVERYWHERE, FixedOutput(1 / 256, -128)),
+    OpSpec("average_pool_2d", "input", *EVERYWHERE, MOVES, BY_CHANNEL),
+    OpSpec("max_pool_2d", "input", *EVERYWHERE, MOVES, BY_CHANNEL),
+    OpSpec("softmax", "input", *EVERYWHERE, IgnoresBelowPeak(10), FixedOutput(1 / 256, -128)),
     OpSpec("log_softmax", "input", *ONLY_8_BIT, FixedOutput(1 / 16, 127, converter16=(1 / 16, 127))),
     OpSpec("l2_normalization", "input", *ONLY_8_BIT, FixedOutput(1 / 128, 0)),
 ]
@@ -105,48 +109,75 @@ RECURRENT = [
 ]
 
 
+def _logistic(x: np.ndarray) -> np.ndarray:
+    return (1 + np.tanh(x / 2)) / 2
+
+
 def _gelu(x: np.ndarray) -> np.ndarray:
     return x * (1 + np.vectorize(math.erf)(x / math.sqrt(2))) / 2
 
 
 UNARY = [
     OpSpec(
-        "logistic", "x", *EVERYWHERE, FixedOutput(1 / 256, -128, converter16=(2**-16, -32768)), Saturates(-10.4, 10.4)
+        "logistic", "x", *EVERYWHERE, FixedOutput(1 / 256, -128, converter16=(2**-16, -32768)), Pointwise(_logistic)
     ),
-    OpSpec("tanh", "input", *EVERYWHERE, FixedOutput(1 / 128, 0), Saturates(-5.6, 5.6)),
-    OpSpec("relu", "x", *EVERYWHERE, Saturates(0, math.inf)),
-    OpSpec("relu6", "x", *EVERYWHERE, MOVES_UNCHECKED, Saturates(0, 6)),
-    OpSpec("relu_n1_to_1", "x", Quantizable(), Kernels((8,), ()), Saturates(-1, 1), Pointwise(lambda x: x.clip(-1, 1))),
-    OpSpec("relu_0_to_1", "x", Quantizable(), Kernels((8,), ()), Saturates(0, 1), Pointwise(lambda x: x.clip(0, 1))),
-    OpSpec("leaky_relu", "input", *EVERYWHERE),
+    OpSpec("tanh", "input", *EVERYWHERE, FixedOutput(1 / 128, 0), Pointwise(np.tanh), computes(np.tanh)),
+    OpSpec("relu", "x", *EVERYWHERE, Pointwise(lambda x: x.clip(0)), BY_CHANNEL, computes(lambda x: np.maximum(x, 0))),
+    OpSpec("relu6", "x", *EVERYWHERE, MOVES_UNCHECKED, Pointwise(lambda x: x.clip(0, 6))),
+    OpSpec("relu_n1_to_1", "x", Quantizable(), Kernels((8,), ()), Pointwise(lambda x: x.clip(-1, 1))),
+    OpSpec("relu_0_to_1", "x", Quantizable(), Kernels((8,), ()), Pointwise(lambda x: x.clip(0, 1))),
+    OpSpec("leaky_relu", "input", *EVERYWHERE, BY_CHANNEL),
     OpSpec("hard_swish", "input", *ONLY_8_BIT, Pointwise(lambda x: x * (x + 3).clip(0, 6) / 6)),
     OpSpec("elu", "x", Kernels((8,), (8,)), Pointwise(lambda x: np.where(x < 0, np.expm1(x), x))),
     OpSpec("gelu", "input", *ONLY_LITERT, Pointwise(_gelu)),
-    OpSpec("abs", "x", *EVERYWHERE),
-    OpSpec("rsqrt", "x", *EVERYWHERE, Pointwise(lambda x: x**-0.5)),
-    OpSpec("exp", "x", *ONLY_LITERT, Pointwise(np.exp)),
-    OpSpec("log", "x", *ONLY_LITERT, Pointwise(np.log)),
-    OpSpec("sqrt", "x", *ONLY_LITERT, Pointwise(np.sqrt)),
-    OpSpec("square", "x", Pointwise(np.square)),
-    OpSpec("neg", "x", Pointwise(np.negative)),
-    OpSpec("sin", "x", Pointwise(np.sin)),
-    OpSpec("cos", "x", Pointwise(np.cos)),
-    OpSpec("floor", "x", Pointwise(np.floor)),
-    OpSpec("ceil", "x", Pointwise(np.ceil)),
+    OpSpec("abs", "x", *EVERYWHERE, BY_CHANNEL, computes(np.abs)),
+    OpSpec("rsqrt", "x", *EVERYWHERE, Pointwise(lambda x: x**-0.5), computes(lambda x: 1 / np.sqrt(x))),
+    OpSpec("exp", "x", *ONLY_LITERT, Pointwise(np.exp), computes(np.exp)),
+    OpSpec("log", "x", *ONLY_LITERT, Pointwise(np.log), computes(np.log)),
+    OpSpec("sqrt", "x", *ONLY_LITERT, Pointwise(np.sqrt), computes(np.sqrt)),
+    OpSpec("square", "x", Pointwise(np.square), computes(np.square)),
+    OpSpec("neg", "x", Pointwise(np.negative), computes(np.negative)),
+    OpSpec("sin", "x", Pointwise(np.sin), computes(np.sin)),
+    OpSpec("cos", "x", Pointwise(np.cos), computes(np.cos)),
+    OpSpec("floor", "x", Pointwise(np.floor), computes(np.floor)),
+    OpSpec("ceil", "x", Pointwise(np.ceil), computes(np.ceil)),
     OpSpec("round", "x", Pointwise(np.rint)),
     OpSpec("sign", "x", Pointwise(np.sign)),
 ]
 
 BINARY = [
-    OpSpec("add", "lhs rhs", *EVERYWHERE, Commutative(), computes(np.add)),
-    OpSpec("sub", "lhs rhs", *EVERYWHERE, computes(np.subtract)),
-    OpSpec("mul", "lhs rhs", *EVERYWHERE, Commutative(), computes(np.multiply)),
-    OpSpec("div", "lhs rhs", *MICRO_8_BIT, computes(np.divide)),
+    OpSpec(
+        "add",
+        "lhs rhs",
+        *EVERYWHERE,
+        Linear(),
+        Pointwise(np.add),
+        BY_CHANNEL,
+        Commutative(),
+        computes(np.add, neutral=0),
+    ),
+    OpSpec(
+        "sub", "lhs rhs", *EVERYWHERE, Linear(), Pointwise(np.subtract), BY_CHANNEL, computes(np.subtract, neutral=0)
+    ),
+    OpSpec(
+        "mul",
+        "lhs rhs",
+        *EVERYWHERE,
+        Linear(product=True),
+        Pointwise(np.multiply),
+        Commutative(),
+        computes(np.multiply, neutral=1),
+    ),
+    OpSpec("div", "lhs rhs", *MICRO_8_BIT, Pointwise(np.divide), computes(np.divide, neutral=1)),
     OpSpec("prelu", "input alpha", *MICRO_8_BIT, Coefficients(1)),
     OpSpec("squared_difference", "lhs rhs", Quantizable(), Kernels(litert=(8,))),
-    OpSpec("maximum", "lhs rhs", *EVERYWHERE, MOVES, Commutative(), computes(np.maximum)),
-    OpSpec("minimum", "lhs rhs", *EVERYWHERE, MOVES, Commutative(), computes(np.minimum)),
-    OpSpec("pow", "lhs rhs"),
+    OpSpec(
+        "maximum", "lhs rhs", *EVERYWHERE, MOVES, Pointwise(np.maximum), BY_CHANNEL, Commutative(), computes(np.maximum)
+    ),
+    OpSpec(
+        "minimum", "lhs rhs", *EVERYWHERE, MOVES, Pointwise(np.minimum), BY_CHANNEL, Commutative(), computes(np.minimum)
+    ),
+    OpSpec("pow", "lhs rhs", Pointwise(np.power), computes(np.power)),
     OpSpec("add_n", "inputs*"),
     *(OpSpec(name, "lhs rhs", *MICRO_8_BIT) for name in ("less", "less_equal", "greater_equal")),
     OpSpec("equal", "lhs rhs", *MICRO_8_BIT, Commutative()),
@@ -155,42 +186,42 @@ BINARY = [
 ]
 
 REDUCTIONS = [
-    OpSpec("mean", "input axis", *EVERYWHERE),
-    OpSpec("sum", "input axes", *EVERYWHERE),
+    OpSpec("mean", "input axis", *EVERYWHERE, BY_CHANNEL),
+    OpSpec("sum", "input axes", *EVERYWHERE, BY_CHANNEL),
     OpSpec("reduce_prod", "input axes", *ONLY_LITERT),
-    OpSpec("reduce_max", "input axes", *MICRO_8_BIT, MOVES),
-    OpSpec("reduce_min", "input axes", *MICRO_8_BIT, MOVES),
+    OpSpec("reduce_max", "input axes", *MICRO_8_BIT, MOVES, BY_CHANNEL),
+    OpSpec("reduce_min", "input axes", *MICRO_8_BIT, MOVES, BY_CHANNEL),
     OpSpec("arg_max", "input dim", *ONLY_8_BIT),
     OpSpec("arg_min", "input dim", *ONLY_8_BIT),
     OpSpec("topk_v2", "input k", *ONLY_LITERT, MOVES, results=2),
 ]
 
 MOVEMENT = [
-    OpSpec("reshape", "input shape", *EVERYWHERE, MOVES, Rearranges(), RESHAPES),
-    OpSpec("squeeze", "input", *EVERYWHERE, MOVES),
-    OpSpec("expand_dims", "input dim", *EVERYWHERE, MOVES),
+    OpSpec("reshape", "input shape", *EVERYWHERE, MOVES, BY_CHANNEL, Rearranges(), folds.RESHAPES),
+    OpSpec("squeeze", "input", *EVERYWHERE, MOVES, BY_CHANNEL, folds.SQUEEZES),
+    OpSpec("expand_dims", "input dim", *EVERYWHERE, MOVES, BY_CHANNEL),
     OpSpec("broadcast_to", "input shape", *EVERYWHERE, MOVES),
-    OpSpec("reverse_v2", "input axis", *EVERYWHERE, MOVES_UNCHECKED),
-    OpSpec("transpose", "input perm", *EVERYWHERE, MOVES, Rearranges(permutation=1)),
-    OpSpec("slice", "input begin size", *EVERYWHERE, MOVES),
-    OpSpec("strided_slice", "input begin end strides", *EVERYWHERE, MOVES),
-    OpSpec("split", "split_dim value", *EVERYWHERE, MOVES, results=None),
-    OpSpec("split_v", "value size_splits split_dim", *EVERYWHERE, MOVES, results=None),
-    OpSpec("concatenation", "values*", *EVERYWHERE, SameScale(except_uint8=True)),
-    OpSpec("pack", "values*", *EVERYWHERE, MOVES),
-    OpSpec("unpack", "input", *EVERYWHERE, MOVES, results=None),
-    OpSpec("pad", "input padding", *EVERYWHERE, MOVES),
+    OpSpec("reverse_v2", "input axis", *EVERYWHERE, MOVES_UNCHECKED, folds.REVERSES),
+    OpSpec("transpose", "input perm", *EVERYWHERE, MOVES, Rearranges(permutation=1), folds.TRANSPOSES),
+    OpSpec("slice", "input begin size", *EVERYWHERE, MOVES, BY_CHANNEL, folds.SLICES),
+    OpSpec("strided_slice", "input begin end strides", *EVERYWHERE, MOVES, BY_CHANNEL, folds.STRIDES),
+    OpSpec("split", "split_dim value", *EVERYWHERE, MOVES, BY_CHANNEL, results=None),
+    OpSpec("split_v", "value size_splits split_dim", *EVERYWHERE, MOVES, BY_CHANNEL, results=None),
+    OpSpec("concatenation", "values*", *EVERYWHERE, BY_CHANNEL, SameScale(except_uint8=True), folds.CONCATENATES),
+    OpSpec("pack", "values*", *EVERYWHERE, MOVES, BY_CHANNEL),
+    OpSpec("unpack", "input", *EVERYWHERE, MOVES, BY_CHANNEL, results=None),
+    OpSpec("pad", "input padding", *EVERYWHERE, MOVES, BY_CHANNEL, folds.PADS),
     OpSpec("padv2", "input padding constant_values", *EVERYWHERE, MOVES),
-    OpSpec("mirror_pad", "input pad", *MICRO_8_BIT, MOVES),
+    OpSpec("mirror_pad", "input pad", *MICRO_8_BIT, MOVES, BY_CHANNEL),
     OpSpec("select", "condition x y", *ONLY_LITERT, MOVES),
     OpSpec("select_v2", "condition x y", *EVERYWHERE, MOVES),
-    OpSpec("dynamic_update_slice", "operand update start_indices", *EVERYWHERE, MOVES),
+    OpSpec("dynamic_update_slice", "operand update start_indices", *EVERYWHERE, MOVES, BY_CHANNEL),
     OpSpec("gather", "params indices", *MICRO_8_BIT, MOVES, DynamicRange((0,), kernel=False)),
     OpSpec("gather_nd", "params indices", *MICRO_8_BIT, MOVES),
     OpSpec("fill", "dims input", *MICRO_8_BIT, MOVES),
     OpSpec("tile", "input multiples", *ONLY_LITERT, MOVES),
-    OpSpec("resize_nearest_neighbor", "input size", *EVERYWHERE, MOVES),
-    OpSpec("resize_bilinear", "input size", *MICRO_8_BIT, MOVES),
+    OpSpec("resize_nearest_neighbor", "input size", *EVERYWHERE, MOVES, BY_CHANNEL),
+    OpSpec("resize_bilinear", "input size", *MICRO_8_BIT, MOVES, BY_CHANNEL),
     OpSpec("space_to_batch_nd", "input block_shape paddings", *MICRO_8_BIT, MOVES),
     OpSpec("batch_to_space_nd", "input block_shape indices", *MICRO_8_BIT, MOVES),
     OpSpec("space_to_depth", "input", *ONLY_8_BIT, MOVES),

@@ -2,16 +2,18 @@
 
 from collections.abc import Sequence
 from itertools import zip_longest
-from typing import Any
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import DTypeLike
+from xdsl.dialects.builtin import LocationAttr
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.traits import IsTerminator
 
 from qopt.dialects import tfl
 from qopt.dialects.tensors import element_for, element_type, numpy_dtype, shape_of, tensor_type
+from qopt.dialects.tf_type import ResourceType
 from qopt.numerics.params import QuantParams
 from qopt.passes.support import edit
 
@@ -31,17 +33,19 @@ _OP_NAMES = {
     np.rint: "round",
 }
 
+_ACTIVATIONS = {"RELU": "relu", "RELU6": "relu6", "RELU_N1_TO_1": "relu_n1_to_1", "TANH": "tanh"}
+
 Shape = Sequence[int] | None
 
 
 class Trace:
-    """Inserts new ops before `anchor`, at its location, and lists them in `ops`."""
+    """Inserts new ops before `anchor`, at its location unless given one, and lists them in `ops`."""
 
-    def __init__(self, anchor: Operation) -> None:
+    def __init__(self, anchor: Operation, location: LocationAttr | None = None) -> None:
         self.anchor = anchor
-        self.location = anchor.location
+        self.location = location or anchor.location
         self.ops: list[Operation] = []
-        self._scalars: dict[tuple[np.dtype, bytes], Traced] = {}
+        self._constants: dict[tuple[object, ...], Traced] = {}
 
     def __call__(self, value: SSAValue) -> "Traced":
         return Traced(self, value)
@@ -53,12 +57,14 @@ class Trace:
 
     def constant(self, values: Any, dtype: DTypeLike | None = None) -> "Traced":
         array = np.asarray(values, dtype)
-        if array.ndim:
-            return self.insert(tfl.ConstOp.of(array, self.location))
-        key = array.dtype, array.tobytes()
-        if key not in self._scalars:
-            self._scalars[key] = self.insert(tfl.ConstOp.of(array, self.location))
-        return self._scalars[key]
+        key = array.dtype, array.shape, array.tobytes()
+        if key not in self._constants:
+            # Names make up much of a small model's file, so a constant does not repeat that of its op.
+            self._constants[key] = self.insert(tfl.ConstOp.of(array))
+        return self._constants[key]
+
+    def no_value(self) -> "Traced":
+        return self.insert(tfl.NoValueOp.of())
 
     def dequantized_constant(self, stored: np.ndarray, params: QuantParams) -> "Traced":
         constant = self.insert(tfl.QConstOp.of(stored, params, self.location))
@@ -67,6 +73,33 @@ class Trace:
     def op(self, name: str, operands: Sequence["Traced"], shape: Shape, element: Attribute, **options: Any) -> "Traced":
         values, result = [operand.value for operand in operands], tensor_type(shape, element)
         return self.insert(tfl.op_class(f"tfl.{name}").build(values, [result], self.location, **options))
+
+    def concatenate(self, parts: Sequence["Traced"], axis: int) -> "Traced":
+        if len(parts) == 1:
+            return parts[0]
+        sizes = [part.dims[axis] for part in parts]
+        shape = _with_size(parts[0].dims, axis, -1 if -1 in sizes else sum(sizes))
+        return self.op("concatenation", parts, shape, parts[0].element, axis=axis % len(shape))
+
+    def pack(self, parts: Sequence["Traced"], axis: int) -> "Traced":
+        shape = *parts[0].dims[:axis], len(parts), *parts[0].dims[axis:]
+        return self.op("pack", parts, shape, parts[0].element, axis=axis, values_count=len(parts))
+
+    def variable(self, name: str, container: str = "") -> "Handle":
+        handle_type = tensor_type(None, ResourceType(()))
+        return Handle(self.insert(tfl.VarHandleOp.build([], [handle_type], container=container, shared_name=name)))
+
+
+class Handle(NamedTuple):
+    """A variable."""
+
+    handle: "Traced"
+
+    def read(self, type_: Attribute) -> "Traced":
+        return self.handle.trace.insert(tfl.ReadVariableOp.build([self.handle.value], [type_]))
+
+    def assign(self, value: "Traced") -> None:
+        edit.insert_before(self.handle.trace.anchor, tfl.AssignVariableOp.build([self.handle.value, value.value], []))
 
 
 class Traced(NDArrayOperatorsMixin):
@@ -87,6 +120,58 @@ class Traced(NDArrayOperatorsMixin):
         element = element_for(np.dtype(bool)) if ufunc is np.equal else self.element
         return self.trace.op(_OP_NAMES[ufunc], operands, _broadcast([x.shape for x in operands]), element)
 
+    @property
+    def dims(self) -> tuple[int, ...]:
+        """The shape of a tensor that is known to be ranked."""
+        assert self.shape is not None
+        return self.shape
+
+    def apply(self, name: str) -> "Traced":
+        """The op of this name, which keeps the type."""
+        return self.trace.op(name, [self], self.shape, self.element)
+
+    def activated(self, activation: str | None) -> "Traced":
+        """What a fused activation would give."""
+        return self if activation in (None, "NONE") else self.apply(_ACTIVATIONS[activation])
+
+    def clip(self, low: float, high: float) -> "Traced":
+        return cast(Traced, np.minimum(np.maximum(self, low), high))
+
+    def rounded(self, params: QuantParams) -> "Traced":
+        """This value, quantized and dequantized."""
+        return self.trace(edit.make_pair(self.value, params))
+
+    def reduce(self, name: str, axis: int) -> "Traced":
+        """The reduction of this name, which leaves `axis` one element."""
+        operands = [self, self.trace.constant([axis], np.int32)]
+        return self.trace.op(name, operands, _with_size(self.dims, axis, 1), self.element, keep_dims=True)
+
+    def dense(self, weights: np.ndarray, bias: np.ndarray | None = None) -> "Traced":
+        """`self @ weights.T + bias`"""
+        given = self.trace.no_value() if bias is None else self.trace.constant(bias, np.float32)
+        operands, shape = [self, self.trace.constant(weights, np.float32), given], (*self.dims[:-1], len(weights))
+        return self.trace.op("fully_connected", operands, shape, self.element, keep_num_dims=len(shape) != 2)
+
+    def swapaxes(self, first: int, second: int) -> "Traced":
+        order = list(range(len(self.dims)))
+        order[first], order[second] = order[second], order[first]
+        if order == sorted(order):
+            return self
+        operands = [self, self.trace.constant(order, np.int32)]
+        return self.trace.op("transpose", operands, [self.dims[axis] for axis in order], self.element)
+
+    def unpack(self, axis: int) -> list["Traced"]:
+        count, type_ = self.dims[axis], tensor_type(self.dims[:axis] + self.dims[axis + 1 :], self.element)
+        op = tfl.op_class("tfl.unpack").build([self.value], [type_] * count, self.trace.location, axis=axis, num=count)
+        self.trace.insert(op)
+        return [self.trace(result) for result in op.results]
+
+    def part(self, axis: int, start: int, stop: int) -> "Traced":
+        """A run of the indices along one axis."""
+        shape = _with_size(self.dims, axis, stop - start)
+        bounds = [self.trace.constant(bound, np.int32) for bound in (_with_size([0] * len(shape), axis, start), shape)]
+        return self.trace.op("slice", [self, *bounds], shape, self.element)
+
     def astype(self, dtype: DTypeLike) -> "Traced":
         element = element_for(np.dtype(dtype))
         return self if element == self.element else self.trace.op("cast", [self], self.shape, element)
@@ -99,16 +184,12 @@ class Traced(NDArrayOperatorsMixin):
 
     def take(self, indices: Any, axis: int) -> "Traced":
         indices = indices if isinstance(indices, Traced) else self.trace.constant(indices, np.int32)
-        assert self.shape is not None and indices.shape is not None
-        shape = *self.shape[:axis], *indices.shape, *self.shape[axis + 1 :]
+        shape = *self.dims[:axis], *indices.dims, *self.dims[axis + 1 :]
         return self.trace.op("gather", [self, indices], shape, self.element, axis=axis)
 
     def __getitem__(self, part: slice) -> "Traced":
         """A run of a vector's elements."""
-        assert self.shape
-        start, stop, _ = part.indices(self.shape[0])
-        bounds = [self.trace.constant([bound], np.int32) for bound in (start, stop - start)]
-        return self.trace.op("slice", [self, *bounds], [stop - start], self.element)
+        return self.part(0, *part.indices(self.dims[0])[:2])
 
     def where(self, condition: "Traced", otherwise: Any) -> "Traced":
         return self.trace.op("select_v2", [condition, self, self._operand(otherwise)], self.shape, self.element)
@@ -127,6 +208,10 @@ class Traced(NDArrayOperatorsMixin):
 def is_returned(value: SSAValue) -> bool:
     """Whether `value` is an output of its function or region."""
     return any(user.has_trait(IsTerminator) for user in edit.users(value))
+
+
+def _with_size(shape: Sequence[int], axis: int, size: int) -> list[int]:
+    return [size if position == axis % len(shape) else old for position, old in enumerate(shape)]
 
 
 def _broadcast(shapes: Sequence[Shape]) -> Shape:

@@ -1,0 +1,128 @@
+"""`-expand-for-integer`: float ops that have no integer kernel, in terms of ops that have."""
+
+from dataclasses import dataclass, field
+from typing import cast
+
+import numpy as np
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp, StringAttr
+from xdsl.dialects.func import CallOp
+from xdsl.ir import Operation
+from xdsl.passes import ModulePass
+
+from qopt.dialects.quant import params_of
+from qopt.dialects.tensors import is_float
+from qopt.dialects.tfl import DequantizeOp, TflOp, constant_value, interface
+from qopt.dialects.traits import Recurrent, SameScale, StateOperands, Targets, Weighted, kernel_widths, trait
+from qopt.passes.support import cells, edit
+from qopt.passes.support.constants import float_values
+from qopt.passes.support.identities import IDENTITIES
+from qopt.passes.support.initial_state import InitialState
+from qopt.passes.support.layers import ACTIVATION, Layer, bias_operand, channels, set_constant
+from qopt.passes.support.tidy import erase_dead_ops
+from qopt.passes.support.tracing import Trace
+
+
+def _restore_constant(op: DequantizeOp) -> None:
+    """dequantize(constant)  becomes  a float32 constant"""
+    stored, params = constant_value(op.operands[0]), params_of(op.operands[0].type)
+    if stored is not None:
+        values = params.dequantize(stored) if params else stored
+        edit.replace(op, Trace(op).constant(values, np.float32).value)
+
+
+def _call_decomposition(op: TflOp) -> None:
+    call = CallOp(op.option("decomposition"), op.operands, op.result_types)
+    edit.insert_before(op, call)
+    for old, new in zip(op.results, call.results, strict=True):
+        edit.replace_uses(old, new)
+    edit.erase(op)
+
+
+def _separate_ending(op: TflOp, has_kernel: bool) -> None:
+    """Integer kernels add only a constant bias, and fuse only an activation that clips, and only if they rescale."""
+    activation, roles, bias = op.option(ACTIVATION), trait(op, Weighted), bias_operand(op)
+    late_bias = bias if bias and float_values(bias) is None else None
+    can_clip = has_kernel and not (trait(op, SameScale) and len(op.operands) > 1)
+    if late_bias is None and (activation in (None, "NONE") or (activation.startswith("RELU") and can_clip)):
+        return
+    result, later_uses = op.results[0], edit.uses(op.results[0])
+    trace = Trace(cast(TflOp, op.next_op), op.location)
+    ending = trace(result)
+    if late_bias and roles and roles.bias:
+        set_constant(op, roles.bias, np.zeros(channels(late_bias) or 1))
+        ending = ending + trace(late_bias)
+    ending = ending.activated(activation)
+    if activation:
+        op.properties[ACTIVATION] = StringAttr("NONE")
+    for use in later_uses:
+        edit.set_operand(use.operation, use.index, ending.value)
+
+
+def _unroll(op: TflOp, initial_state: InitialState) -> None:
+    trace, operands = Trace(op), [op.operands[index] for index in cells.state_indices(op)]
+    names = [initial_state.new_variable(interface.tensor_name(value) or "state", value.type) for value in operands]
+    variables = [trace.variable(name) for name in names]
+    unrolled = cells.unroll(trace, op, [v.read(value.type) for v, value in zip(variables, operands, strict=True)])
+    for variable, last in zip(variables, unrolled.states[-1], strict=True):
+        variable.assign(last)
+    edit.replace(op, unrolled.result.value)
+
+
+def runs_fused(op: Operation) -> bool:
+    """Whether every runtime's integer kernel computes this form of a recurrent op."""
+    roles = trait(op, Recurrent)
+    if roles is None or not kernel_widths(op, "all") or not cells.has_constant_weights(op := cast(TflOp, op)):
+        return False
+    return cells.is_plain_lstm(op) if roles.cell_state else op.option(ACTIVATION) == "RELU"
+
+
+@dataclass(frozen=True)
+class ExpandForIntegerPass(ModulePass):
+    """Rewrites each float op that lacks an integer kernel on the target, where an identity gives ops that have one.
+
+    The values stay the same but for float rounding. It also widens float16 and quantized weights to float32, calls
+    the decomposition of each composite, gives every convolution a constant bias, and unrolls a recurrent op of a form
+    that some runtime cannot fuse, whose state then moves into variables. Leaves alone an op marked `qopt.keep_float`,
+    and an elementwise function, which is for `-lower-to-lookup`.
+    """
+
+    name = "expand-for-integer"
+
+    target: Targets = field(default="all", metadata={"help": "The runtime whose kernels may be used."})
+    widths: tuple[int, ...] = field(default=(8,), metadata={"help": "The activation widths that must have kernels."})
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        initial_state = InitialState(op)
+        pending = edit.ops_in(op)[::-1]
+        while pending:
+            inner = pending.pop()
+            before, after = inner.prev_op, inner.next_op
+            if type(inner) is DequantizeOp:
+                _restore_constant(inner)
+            elif isinstance(inner, TflOp) and edit.KEEP_FLOAT not in inner.attributes:
+                self._expand(inner, initial_state)
+            # What a rewrite made may need one in turn.
+            made = after and after.prev_op
+            while made and made is not before and made is not inner:
+                pending.append(made)
+                made = made.prev_op
+        erase_dead_ops(op)
+
+    def _expand(self, op: TflOp, initial_state: InitialState) -> None:
+        if "decomposition" in op.properties:
+            _call_decomposition(op)
+        elif len(op.results) != 1 or not is_float(op.results[0].type):
+            return
+        elif trait(op, StateOperands):
+            if cells.can_unroll(op) and not runs_fused(op):
+                _unroll(op, initial_state)
+        else:
+            has_kernel = set(self.widths) <= set(kernel_widths(op, self.target))
+            _separate_ending(op, has_kernel)
+            if (layer := Layer.of(op)) and layer.weights.ndim > 2:
+                set_constant(op, cast(int, layer.roles.bias), layer.bias)
+            if op.name in IDENTITIES and not has_kernel:
+                trace = Trace(op)
+                if (equal := IDENTITIES[op.name](op, *map(trace, op.operands))) is not None:
+                    edit.replace(op, equal.value)

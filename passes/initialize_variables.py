@@ -1,0 +1,38 @@
+"""`-initialize-variables`: no variable is read before it has a value."""
+
+from dataclasses import dataclass
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from qopt.dialects.tensors import shape_of
+from qopt.dialects.tfl import CallOnceOp
+from qopt.passes.analysis.flow import function_name
+from qopt.passes.analysis.reach import reachable_ops
+from qopt.passes.analysis.variables import find_variables
+from qopt.passes.support import edit
+from qopt.passes.support.initial_state import InitialState
+
+
+@dataclass(frozen=True)
+class InitializeVariablesPass(ModulePass):
+    """Assigns zeros, in the function that `tfl.call_once` runs, to each variable that is read but not assigned there.
+
+    TFLite Micro starts such a variable at zero, but LiteRT's kernels fail on it and XNNPACK reads stray memory.
+    Leaves alone a variable whose reads have no static shape.
+    """
+
+    name = "initialize-variables"
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        names = {call.option("session_init_function") for call in edit.ops_in(op) if type(call) is CallOnceOp}
+        initializers = [function for function in edit.functions(op) if function_name(function) in names]
+        run_once = set(reachable_ops(op, initializers))
+        initial_state = InitialState(op)
+        for variable in find_variables(op):
+            types = [read.results[0].type for read in variable.reads]
+            static = [type_ for type_ in types if (shape := shape_of(type_)) is not None and -1 not in shape]
+            if static and run_once.isdisjoint(variable.assigns):
+                for container, name in variable.names:
+                    initial_state.start_at_zero(name, static[0], container)
