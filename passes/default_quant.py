@@ -44,7 +44,7 @@ class DefaultQuantPass(ModulePass):
     """Gives each float tensor that has no parameters a pair for one 8-bit range, to try a model's speed without data.
 
     Covers arguments, constants and the results of quantizable ops. A bias gets the product of the scales of its
-    input and weights instead. Leaves alone a tensor that is quantized already.
+    input and weights, if both have one. Leaves alone a tensor that is quantized already.
     """
 
     name = "default-quant"
@@ -63,4 +63,5 @@ class DefaultQuantPass(ModulePass):
         for function in edit.functions(op):
             values = [(value, _biased_op(value)) for value in _undecided(function)]
             for value, biased in sorted(values, key=lambda pair: pair[1] is not None):
-                edit.add_pair(value, (biased and _bias_params(*biased)) or default)
+                if params := _bias_params(*biased) if biased else default:
+                    edit.add_pair(value, params)

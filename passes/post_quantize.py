@@ -1,6 +1,7 @@
 """`-post-quantize`: quantized inputs and outputs, and no leftover conversions."""
 
 from dataclasses import dataclass, field
+from math import prod
 from typing import cast
 
 from xdsl.context import Context
@@ -15,6 +16,7 @@ from qopt.dialects.traits import FixedOutput, Quantizable, Rearranges, Recurrent
 from qopt.passes.analysis.behaviour import custom_code, permutation, shares_scale
 from qopt.passes.analysis.flow import called_functions, function_name
 from qopt.passes.support import edit
+from qopt.passes.support.constants import stored_constant
 from qopt.passes.support.fusion import quantized_source
 from qopt.passes.support.options import custom_op_flags
 from qopt.passes.support.tidy import erase_dead_ops, gather_constants, tidy
@@ -44,10 +46,12 @@ def _fold_rearranged_constant(op: Operation, kind: Rearranges) -> bool:
     qtype = op.results[0].type
     stored, params, shape = constant_value(op.operands[0]), params_of(qtype), shape_of(qtype)
     order = permutation(op)
-    if stored is None or params is None or shape is None or -1 in shape or (kind.permutation and order is None):
+    if stored is None or params is None or shape is None or (kind.permutation and order is None):
         return False
     moved = stored.transpose(order) if order else stored
-    edit.substitute(op, QConstOp.of(moved.reshape(shape), params, op.location))
+    if moved.size != prod(shape):
+        return False
+    edit.substitute(op, stored_constant(moved, qtype, op))
     return True
 
 

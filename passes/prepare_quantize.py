@@ -29,18 +29,14 @@ from qopt.passes.support.recurrent import prepare_recurrent
 from qopt.passes.support.tidy import respelled, tidy, use_arith_constants
 
 
-def _statistics(function: Operation) -> list[Operation]:
-    return [op for op in edit.ops_in(function) if type(op) is StatsOp]
-
-
-def _drop_overruled_statistics(function: Operation) -> None:
-    for stats in _statistics(function):
+def _drop_overruled_statistics(statistics: list[Operation]) -> None:
+    for stats in statistics:
         quantizes = [user for user in edit.users(stats.results[0]) if type(user) is QuantizeOp]
         for quantize in quantizes:
             edit.set_operand(quantize, 0, stats.operands[0])
         if quantizes and edit.is_unused(stats):
             edit.erase(stats)
-    for stats in overruled_statistics(_statistics(function)):
+    for stats in overruled_statistics([stats for stats in statistics if stats.parent]):
         edit.replace(stats, stats.operands[0])
 
 
@@ -67,15 +63,19 @@ def _statistics_params(stats: StatsOp, storage: Storage, single: bool) -> QuantP
     return QuantParams(storage, tuple(p.scale for p in each), tuple(p.zero_point for p in each), axis)
 
 
-def _make_signed(quantize: Operation) -> None:
+def _adopt(quantize: Operation, signed: bool) -> None:
+    """A quantize op that came with the input is no longer volatile, and becomes signed if all are to be."""
     value = quantize.results[0]
+    quantize.attributes.pop(edit.VOLATILE, None)
+    quantize.properties["qtype"] = value.type
     params = params_of(value.type)
-    if params and not params.storage.signed and all(type(user) is DequantizeOp for user in edit.users(value)):
+    only_dequantized = all(type(user) is DequantizeOp for user in edit.users(value))
+    if signed and params and not params.storage.signed and only_dequantized:
         bits, _, low, high = params.storage
         shift = 1 << bits - 1
         storage = Storage(bits, True, low - shift, high - shift)
-        signed = params._replace(storage=storage, zero_points=tuple(zero - shift for zero in params.zero_points))
-        edit.retype(value, quantized_type(value.type, signed))
+        shifted = params._replace(storage=storage, zero_points=tuple(zero - shift for zero in params.zero_points))
+        edit.retype(value, quantized_type(value.type, shifted))
 
 
 def _return_restored_values(function: Operation) -> None:
@@ -134,9 +134,11 @@ class PrepareQuantizePass(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in edit.functions(op):
             use_arith_constants(function)
-            self._adopt_quantize_ops(function)
+            ops = edit.ops_in(function)
+            for quantize in (inner for inner in ops if type(inner) is QuantizeOp):
+                _adopt(quantize, self.quantize_signed)
             if self.post_training_quantize:
-                _drop_overruled_statistics(function)
+                _drop_overruled_statistics([inner for inner in ops if type(inner) is StatsOp])
             elif function_name(function) in self.quantize_allowlist:
                 self._give_arguments_ranges(function)
             policy = self._policy(function)
@@ -163,15 +165,6 @@ class PrepareQuantizePass(ModulePass):
             constants=infer,
             fixed_outputs=infer and self.qdq_conversion_mode == "NONE",
         )
-
-    def _adopt_quantize_ops(self, function: Operation) -> None:
-        """Those that came with the input are no longer volatile, and are signed if all are to be."""
-        for op in edit.ops_in(function):
-            if type(op) is QuantizeOp:
-                op.attributes.pop(edit.VOLATILE, None)
-                op.properties["qtype"] = op.results[0].type
-                if self.quantize_signed:
-                    _make_signed(op)
 
     def _give_arguments_ranges(self, function: Operation) -> None:
         for argument in (

@@ -18,10 +18,11 @@ from qopt.dialects.tensors import dense_from_bytes, with_element_type
 from qopt.dialects.tfl import DequantizeOp, TflOp
 from qopt.dialects.traits import DynamicRange, trait
 from qopt.numerics import ranges
+from qopt.numerics.blocks import without_repeats
 from qopt.numerics.params import Storage
 from qopt.passes.analysis.behaviour import custom_code, location_names
 from qopt.passes.support import edit
-from qopt.passes.support.constants import float_values, is_splat
+from qopt.passes.support.constants import float_values
 from qopt.passes.support.equality import is_storage
 from qopt.passes.support.options import custom_op_operands
 from qopt.passes.support.tidy import tidy, use_arith_constants
@@ -33,7 +34,7 @@ _HALF_MAX = float(np.finfo(np.float16).max)
 def _store_as_half(constant: SSAValue, values: np.ndarray, uses: list[Use]) -> None:
     """Values beyond float16's range saturate."""
     source = cast(Operation, constant.owner)
-    values = values.flat[:1] if is_splat(values) else values
+    values = without_repeats(values)
     halves = values.clip(-_HALF_MAX, _HALF_MAX, out=np.empty(values.shape, np.float16))
     half = ConstantOp.of(dense_from_bytes(with_element_type(constant.type, f16), halves.tobytes()), source.location)
     half.attributes.update(source.attributes)

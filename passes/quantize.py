@@ -20,6 +20,7 @@ from qopt.passes.support.options import QdqMode, custom_op_flags
 from qopt.passes.support.tidy import erase_dead_ops, gather_constants, respelled
 from qopt.passes.support.verification import Verification
 
+_CONVERSIONS = QuantizeOp, DequantizeOp
 _TRUE = BoolAttr.from_bool(True)
 
 
@@ -45,7 +46,7 @@ def _quantize_constant(quantize: Operation, legacy: bool) -> None:
     """quantize(constant)  becomes  a quantized constant"""
     value, qtype = quantize._operands[0], quantize.results[0].type
     attr, params = float_attr(value), params_of(qtype)
-    if attr is not None and params and params.fits(shape_of(attr.type)):
+    if attr is not None and params and shape_of(attr.type) == shape_of(qtype) and params.fits(shape_of(qtype)):
         constant = quantized_constant(cast(Operation, value.owner), qtype, legacy)
         if edit.VOLATILE in quantize.attributes:
             constant.attributes[edit.VOLATILE] = quantize.attributes[edit.VOLATILE]
@@ -79,7 +80,7 @@ class QuantizePass(ModulePass):
         default=False,
         metadata={"help": "Also fuse ops whose integer kernels LiteRT's converter ignores, and requantize directly."},
     )
-    legacy_quantize: bool = field(default=False, metadata={"help": "Round int8 weights in float32."})
+    legacy_quantize: bool = field(default=False, metadata={"help": "Round weights and biases in float32."})
     qdq_conversion_mode: QdqMode = field(
         default="NONE", metadata={"help": "Strict keeps every rounding that the IR has, and requantizes directly."}
     )
@@ -122,7 +123,8 @@ class QuantizePass(ModulePass):
                 continue
             if type(op) is QuantizeOp:
                 _skip_round_trip(op, requantize)
-            fusion = None if type(op) in (QuantizeOp, DequantizeOp) else self._fusion(op, weight_only_customs)
+            is_candidate = op._operands and op.results and type(op) not in _CONVERSIONS
+            fusion = self._fusion(op, weight_only_customs) if is_candidate else None
             if fusion is None:
                 if verification and op.parent:
                     verification.follow(op)
@@ -155,7 +157,7 @@ class QuantizePass(ModulePass):
         return bool(self.locs_blocklist) and any(name in self.locs_blocklist for name in location_names(op))
 
     def _settle_constants(self, function: Operation, weight_only_customs: dict[str, bool]) -> None:
-        ops = edit.ops_in(function)
+        ops = [op for op in edit.ops_in(function) if type(op) in _CONVERSIONS]
         restored = [
             _restore_constant(op)
             for op in ops

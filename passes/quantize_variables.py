@@ -1,6 +1,5 @@
 """`-quantize-variables`: one quantized element type for each variable."""
 
-import sys
 from dataclasses import dataclass, field
 from typing import NamedTuple, cast
 
@@ -9,6 +8,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.passes import ModulePass
 
+from qopt.dialects.errors import emit
 from qopt.dialects.quant import UniformType, params_of, quantized_type
 from qopt.dialects.tensors import element_type, is_float, shape_of, tensor_type
 from qopt.dialects.tf_type import ResourceType
@@ -141,9 +141,7 @@ class QuantizeVariablesPass(ModulePass):
 
     name = "quantize-variables"
 
-    explain: bool = field(
-        default=False, metadata={"help": "Print each variable's type, or why it has none, to standard error."}
-    )
+    explain: bool = field(default=False, metadata={"help": "Remark on each variable's type, or on why it has none."})
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         choices = {variable: _choose(variable) for variable in find_variables(op)}
@@ -151,7 +149,7 @@ class QuantizeVariablesPass(ModulePass):
         if self.explain:
             for variable, (params, reason) in choices.items():
                 outcome = f"is {UniformType(params)}" if params else "is left alone"
-                print(f"variable '{variable.name}' {outcome}: {reason}", file=sys.stderr)
+                emit("remark", f"variable '{variable.name}' {outcome}: {reason}", edit.producer(variable.handles[0]))
 
         chosen = [(variable, params) for variable, (params, _) in choices.items() if params]
         changed: set[Operation] = set()

@@ -1,6 +1,7 @@
 """Spreads quantization parameters through a function, under each op's constraints, without editing it."""
 
 from dataclasses import dataclass, field
+from functools import cache
 from typing import NamedTuple, cast
 
 from xdsl.dialects.builtin import NoneType
@@ -51,10 +52,11 @@ class Scale:
     """The users of a constant that need a copy of their own, and its parameters."""
 
 
-def biases_of(op: Operation) -> tuple[Bias, ...]:
-    if recurrent := trait(op, Recurrent):
+@cache
+def _biases(op_class: type[Operation]) -> tuple[Bias, ...]:
+    if recurrent := op_class.get_trait(Recurrent):
         return recurrent.biases
-    weighted = trait(op, Weighted)
+    weighted = op_class.get_trait(Weighted)
     if weighted is None or weighted.bias is None:
         return ()
     return (Bias(weighted.bias, (weighted.input, weighted.weights)),)
@@ -64,7 +66,7 @@ def has_own_range(user: Operation, index: int) -> bool:
     """Whether a constant in this place is quantized by its values, rather than by the tensors around it."""
     if type(user) is QuantizeOp or shares_scale(user):
         return False
-    return all(bias.operand != index for bias in biases_of(user))
+    return all(bias.operand != index for bias in _biases(type(user)))
 
 
 class Propagation:
@@ -139,11 +141,11 @@ class Propagation:
         weights = next((role for index, role in roles if role and role[0] == index), None)
         signed, bits, per_channel, single, _, _ = self.policy
         storage = Storage.of(8, signed, narrow=weights is not None)
-        if weights and signed:
+        if bits == 16 and signed and any(_mixes_no_widths(use.operation) for use in own):
+            params = ranges.weight_params(values, Storage.of(16), single=single)
+        elif weights and signed:
             axis = weights[1] if per_channel and (weights[1] or 0) < values.ndim else None
             params = ranges.weight_params(values, storage, axis, single)
-        elif bits == 16 and signed and any(_mixes_no_widths(use.operation) for use in own):
-            params = ranges.weight_params(values, Storage.of(16), single=single)
         else:
             params = ranges.constant_params(values, storage, single)
         if params:
@@ -182,7 +184,7 @@ class Propagation:
 
     def _derive_biases(self, op: Operation) -> bool:
         done, complete = set(), True
-        for bias in biases_of(op):
+        for bias in _biases(type(op)):
             if bias.operand in done or not _has_all(op, bias):
                 continue
             done.add(bias.operand)
@@ -246,7 +248,7 @@ def _deciding(operands: list[Scale], results: list[Scale]) -> Scale | None:
 
 def _mixes_no_widths(op: Operation) -> bool:
     """Whether a constant of this op must be as wide as its activations."""
-    return is_quantizable(op) and not trait(op, Weighted)
+    return is_quantizable(op) and not trait(op, Weighted) and not trait(op, Recurrent)
 
 
 def _has_all(op: Operation, bias: Bias) -> bool:

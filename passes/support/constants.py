@@ -6,13 +6,17 @@ import numpy as np
 from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, IntegerType
 from xdsl.ir import Attribute, Operation, SSAValue
 
+from qopt.dialects.arith import ConstantOp
 from qopt.dialects.quant import params_of
 from qopt.dialects.tensors import dense_from_bytes, is_float, to_array, with_element_type
-from qopt.dialects.tfl import QConstOp
-from qopt.numerics.params import QuantParams
+from qopt.dialects.tfl import QConstOp, constant_value
+from qopt.numerics.affine import along_axis
+from qopt.numerics.blocks import without_repeats
+from qopt.numerics.params import QuantParams, Storage
 from qopt.passes.support import edit
 from qopt.passes.support.tidy import CONSTANTS
 
+_LEGACY_STORAGES = Storage.of(8, narrow=True), Storage.of(32)
 _INTEGERS = {bits: IntegerType(bits) for bits in range(2, 65)}
 
 
@@ -30,28 +34,41 @@ def float_values(value: SSAValue) -> np.ndarray | None:
     return None if attr is None else to_array(attr)
 
 
-def is_splat(values: np.ndarray) -> bool:
-    return values.size > 1 and not any(values.strides)
-
-
 def quantized_constant(constant: Operation, qtype: Attribute, legacy: bool = False) -> Operation:
     """The `tfl.pseudo_qconst` that a float constant becomes as `qtype`, rounded as LiteRT's converter does."""
     attr = cast(DenseIntOrFPElementsAttr, constant.properties["value"])
-    values, params = to_array(attr), cast(QuantParams, params_of(qtype))
-    if is_splat(values) and len(set(zip(params.scales, params.zero_points, strict=True))) == 1:
-        values, params = values.flat[:1], QuantParams(params.storage, params.scales[:1], params.zero_points[:1])
-    if legacy and params.storage == (8, True, -127, 127):
+    values, params = _compacted(to_array(attr), cast(QuantParams, params_of(qtype)))
+    if legacy and params.storage in _LEGACY_STORAGES:
         values, params = _times_reciprocal(values, params)
-    stored = params.quantize(values, zero_point_first=params.storage.bits == 8)
-    value = dense_from_bytes(with_element_type(attr.type, _INTEGERS[params.storage.bits]), stored.tobytes())
-    properties = {"qtype": qtype, "value": value}
+    return stored_constant(params.quantize(values, zero_point_first=params.storage.bits == 8), qtype, constant)
+
+
+def stored_constant(stored: np.ndarray, qtype: Attribute, old: Operation) -> Operation:
+    """A `tfl.pseudo_qconst` of these integers, with the location and attributes of the op that it stands for."""
+    integers = with_element_type(qtype, _INTEGERS[cast(QuantParams, params_of(qtype)).storage.bits])
+    properties = {"qtype": qtype, "value": dense_from_bytes(integers, without_repeats(stored).tobytes())}
     return QConstOp.create(
-        result_types=[qtype], properties=properties, attributes=constant.attributes, location=constant.location
+        result_types=[qtype], properties=properties, attributes=old.attributes, location=old.location
     )
 
 
+def dequantized_constant(value: SSAValue, type_: Attribute) -> Operation:
+    """The float constant that the `tfl.pseudo_qconst` behind `value` stands for."""
+    old = cast(Operation, value.owner)
+    stored, params = _compacted(cast(np.ndarray, constant_value(value)), cast(QuantParams, params_of(value.type)))
+    constant = ConstantOp.of(dense_from_bytes(type_, params.dequantize(stored).tobytes()), old.location)
+    constant.attributes = {name: attr for name, attr in old.attributes.items() if name != edit.VOLATILE}
+    return constant
+
+
+def _compacted(values: np.ndarray, params: QuantParams) -> tuple[np.ndarray, QuantParams]:
+    """One element and its parameters, if all elements are alike in both."""
+    if any(values.strides) or len(set(zip(params.scales, params.zero_points, strict=True))) > 1:
+        return values, params
+    return without_repeats(values), QuantParams(params.storage, params.scales[:1], params.zero_points[:1])
+
+
 def _times_reciprocal(values: np.ndarray, params: QuantParams) -> tuple[np.ndarray, QuantParams]:
-    """LiteRT's older quantizer multiplies weights by the float32 reciprocal of their scale."""
-    shape = [-1 if axis == params.axis else 1 for axis in range(values.ndim)]
-    reciprocals = (1 / np.array(params.scales)).astype(np.float32).reshape(shape)
+    """LiteRT's older quantizer multiplies weights and biases by the float32 reciprocal of their scale."""
+    reciprocals = along_axis(1 / np.array(params.scales), params.axis, values.ndim).astype(np.float32)
     return values * reciprocals, params._replace(scales=(1.0,) * len(params.scales))

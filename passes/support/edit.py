@@ -106,22 +106,29 @@ def insert_before(anchor: Operation, op: Operation) -> None:
 
 
 def _link(block: Block, before: Operation | None, op: Operation, after: Operation | None) -> None:
-    op.parent, op._prev_op, op._next_op = block, before, after
+    op.parent = block
+    _join(block, before, op)
+    _join(block, op, after)
+
+
+def _join(block: Block, before: Operation | None, after: Operation | None) -> None:
     if before is None:
-        block._first_op = op
+        block._first_op = after
     else:
-        before._next_op = op
+        before._next_op = after
     if after is None:
-        block._last_op = op
+        block._last_op = before
     else:
-        after._prev_op = op
+        after._prev_op = before
 
 
 def erase(op: Operation) -> None:
     """Remove an op whose results are unused. Its `parent` is None from then on."""
-    cast(Block, op.parent).detach_op(op)
-    for operand, use in zip(op._operands, op._operand_uses, strict=False):
-        operand.remove_use(use)
+    block, before, after = cast(Block, op.parent), op._prev_op, op._next_op
+    op.parent = op._prev_op = op._next_op = None
+    _join(block, before, after)
+    for use in op._operand_uses:
+        op._operands[use._index].remove_use(use)
     for region in op.regions:
         region.drop_all_references()
     # An op and its results refer to each other, so a constant's bytes would wait for the cycle collector.
@@ -137,10 +144,13 @@ def set_operand(op: Operation, index: int, value: SSAValue) -> None:
 
 
 def replace_uses(old: SSAValue, new: SSAValue, but: Operation | None = None) -> None:
-    """Make every user of `old`, except `but`, use `new`."""
-    for use in uses(old):
+    """Make every user of `old`, except `but`, use another value."""
+    use = old.first_use
+    while use is not None:
+        following = use._next_use
         if use._operation is not but:
             set_operand(use._operation, use._index, new)
+        use = following
 
 
 def replace(op: Operation, value: SSAValue) -> None:
@@ -183,7 +193,7 @@ def make_pair(value: SSAValue, params: QuantParams, after: Operation | None = No
     quantize = QuantizeOp.of(value, quantized_type(value.type, params), location)
     if volatile:
         quantize.attributes[VOLATILE] = _UNIT
-    dequantize = DequantizeOp.build(quantize.results, [value.type], location)
+    dequantize = DequantizeOp.create(operands=quantize.results, result_types=[value._type], location=location)
     insert_after(after or value.owner, quantize)
     insert_after(quantize, dequantize)
     return dequantize.results[0]

@@ -1,5 +1,6 @@
 """Makes an op take and give the quantized tensors that stand behind its float operands and results."""
 
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, cast
 
 from xdsl.ir import Operation, SSAValue
@@ -12,11 +13,13 @@ from qopt.numerics.params import QuantParams
 from qopt.passes.analysis.behaviour import must_share
 from qopt.passes.support import edit
 
+Quantized = dict[int, SSAValue]
+
 
 class Fusion(NamedTuple):
-    operands: dict[int, SSAValue]
+    operands: Quantized
     """The quantized value to take, by operand."""
-    results: dict[int, SSAValue]
+    results: Quantized
     """The quantized value to give, by result."""
 
 
@@ -28,17 +31,19 @@ def quantized_source(value: SSAValue) -> SSAValue | None:
 
 def full_fusion(op: Operation) -> Fusion | None:
     """The fusion that leaves `op` no float tensor, if there is one."""
-    fusion = Fusion({}, {})
-    for values, found, behind in (
-        (op.results, fusion.results, edit.quantized),
-        (op._operands, fusion.operands, quantized_source),
-    ):
-        for index, value in enumerate(values):
-            if is_float(value.type):
-                if (quantized := behind(value)) is None:
-                    return None
-                found[index] = quantized
-    return fusion if fusion.operands or fusion.results else None
+    results = _behind_floats(op.results, edit.quantized)
+    operands = None if results is None else _behind_floats(op._operands, quantized_source)
+    return None if operands is None or results is None or not (operands or results) else Fusion(operands, results)
+
+
+def _behind_floats(values: Sequence[SSAValue], find: Callable[[SSAValue], SSAValue | None]) -> Quantized | None:
+    found = {}
+    for index, value in enumerate(values):
+        if is_float(value._type):
+            if (quantized := find(value)) is None:
+                return None
+            found[index] = quantized
+    return found
 
 
 def hybrid_fusion(op: Operation, indices: tuple[int, ...] | range, least_bits: int = 0) -> Fusion | None:

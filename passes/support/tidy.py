@@ -12,7 +12,7 @@ from xdsl.traits import Commutative, Pure
 from qopt.dialects.arith import ConstantOp
 from qopt.dialects.quant import params_of
 from qopt.dialects.tensors import dense
-from qopt.dialects.tfl import ConstOp, VarHandleOp, WhileOp, constant_value
+from qopt.dialects.tfl import ConstOp, IfOp, VarHandleOp, constant_value
 from qopt.dialects.tfl.folds import Folds
 from qopt.dialects.traits import trait
 from qopt.passes.support import edit
@@ -51,7 +51,7 @@ def gather_constants(function: Operation) -> None:
     for op in edit.ops_in(function):
         if op.name not in CONSTANTS and not (op := fold(op) if _can_fold(type(op)) else None):
             continue
-        home = _home(op, function)
+        home = _home(op)
         if not op.attributes:
             similar = known.setdefault((home, op.name, _fingerprint(op)), [])
             if twin := next((other for other in similar if _equal(op, other)), None):
@@ -84,7 +84,9 @@ def fold(op: Operation) -> Operation | None:
     if isinstance(folded, np.ndarray):
         value = dense(folded)
         if value.type == op.results[0].type:
-            edit.substitute(op, new := ConstantOp.of(value, op.location))
+            op_class = ConstantOp if ConstantOp.can_give(value.type) else ConstOp
+            new = op_class.create(result_types=[value.type], properties={"value": value}, location=op.location)
+            edit.substitute(op, new)
             return new
     elif folded is not None:
         edit.replace(op, folded)
@@ -97,9 +99,12 @@ def _is_plain_constant(value: SSAValue) -> bool:
 
 
 def use_arith_constants(function: Operation) -> None:
-    """Respell each `tfl.pseudo_const` as an `arith.constant`."""
+    """Respell each `tfl.pseudo_const` as an `arith.constant`, if its type allows."""
     for op in edit.ops_in(function):
-        if type(op) is ConstOp and op.results[0].type == getattr(op.properties["value"], "type", None):
+        if type(op) is not ConstOp or not ConstantOp.can_give(type_ := op.results[0].type):
+            continue
+        held = getattr(op.properties["value"], "type", None)
+        if held is type_ or held == type_:
             edit.substitute(op, respelled(op, ConstantOp))
 
 
@@ -113,11 +118,10 @@ def respelled(constant: Operation, op_class: type[Operation]) -> Operation:
     )
 
 
-def _home(op: Operation, function: Operation) -> Block:
+def _home(op: Operation) -> Block:
+    """The first block of the region around `op`. Constants rise out of branches, but not out of loops."""
     region = cast(Any, op.parent).parent
-    while (
-        region.parent is not function and type(region.parent) is not WhileOp and region.parent.name != "tfl.custom_tf"
-    ):
+    while type(region.parent) is IfOp:
         region = region.parent.parent.parent
     return region.first_block
 
@@ -128,7 +132,7 @@ def _fingerprint(op: Operation) -> Any:
     if type(value) is not DenseIntOrFPElementsAttr:
         return value
     data = value.data.data
-    return data if type(data) is bytes and len(data) < 1 << 16 else bytes(data[:: len(data) // 4096 | 1])
+    return bytes(data[:: len(data) // 4096 | 1])
 
 
 def _equal(op: Operation, other: Operation) -> bool:

@@ -1,9 +1,11 @@
 """Keeps a float twin beside each fused op, and compares the two when the model runs."""
 
 from xdsl.ir import Operation, SSAValue
+from xdsl.traits import IsTerminator
 
 from qopt.dialects import tfl
 from qopt.dialects.tensors import is_float
+from qopt.passes.analysis.behaviour import is_quantizable
 from qopt.passes.support import edit
 from qopt.passes.support.constants import float_attr
 from qopt.passes.support.fusion import Fusion
@@ -32,13 +34,17 @@ class Verification:
             edit.insert_after(op, verify)
 
     def follow(self, op: Operation) -> None:
-        """Carry the float model on through an op that is not fused."""
-        if not any(operand in self._exact for operand in op.operands):
-            return
+        """Carry the float model through an op that is not fused: by a twin if it has no integer form, else itself."""
         if type(op) in (tfl.QuantizeOp, tfl.DequantizeOp):
-            self._exact[op.results[0]] = self._exact[op.operands[0]]
-        elif op.results and is_pure(type(op)):
-            self._twin(op)
+            if op.operands[0] in self._exact:
+                self._exact[op.results[0]] = self._exact[op.operands[0]]
+        elif is_pure(type(op)) and op.results and not is_quantizable(op):
+            if self._whole_model and any(map(edit.dequantized, op.operands)):
+                self._twin(op)
+        elif is_pure(type(op)) or op.has_trait(IsTerminator, value_if_unregistered=False):
+            for index, operand in enumerate(op.operands):
+                if is_float(operand.type):
+                    edit.set_operand(op, index, self._exact.get(operand, operand))
 
     def _twin(self, op: Operation) -> Operation:
         twin = op.clone()

@@ -1,15 +1,13 @@
 """Removes roundings that a pass inferred and no op came to use."""
 
-from typing import cast
-
 from xdsl.ir import Operation
 from xdsl.traits import IsTerminator
 
-from qopt.dialects.arith import ConstantOp
 from qopt.dialects.quant import params_of
-from qopt.dialects.tensors import dense, is_float
-from qopt.dialects.tfl import DequantizeOp, QConstOp, QuantizeOp, constant_value
+from qopt.dialects.tensors import is_float, shape_of
+from qopt.dialects.tfl import DequantizeOp, QConstOp, QuantizeOp
 from qopt.passes.support import edit
+from qopt.passes.support.constants import dequantized_constant
 
 
 def remove_volatile_pairs(function: Operation, keep_boundary: bool) -> bool:
@@ -29,7 +27,11 @@ def _bypass(dequantize: Operation, keep_boundary: bool) -> bool:
     if keep_boundary and user and user.has_trait(IsTerminator, value_if_unregistered=False):
         return False
     if type(source) is QConstOp:
-        return _dequantize_constant(dequantize)
+        type_ = dequantize.results[0].type
+        if not is_float(type_) or shape_of(type_) != shape_of(source.results[0].type):
+            return False
+        edit.substitute(dequantize, dequantized_constant(source.results[0], type_))
+        return True
     if type(source) is not QuantizeOp or (keep_boundary and edit.producer(source.operands[0]) is None):
         return False
     original = source.operands[0]
@@ -39,20 +41,4 @@ def _bypass(dequantize: Operation, keep_boundary: bool) -> bool:
         edit.replace(dequantize, original)
     else:
         return False
-    return True
-
-
-def _dequantize_constant(dequantize: Operation) -> bool:
-    constant = dequantize.operands[0]
-    stored, params = constant_value(constant), params_of(constant.type)
-    if stored is None or params is None or not is_float(dequantize.results[0].type):
-        return False
-    value = dense(params.dequantize(stored))
-    attributes = {
-        name: attr for name, attr in cast(Operation, constant.owner).attributes.items() if name != edit.VOLATILE
-    }
-    restored = ConstantOp.create(
-        result_types=[value.type], properties={"value": value}, attributes=attributes, location=dequantize.location
-    )
-    edit.substitute(dequantize, restored)
     return True

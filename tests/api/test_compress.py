@@ -1,0 +1,69 @@
+"""Compressed weights run on LiteRT, with the error that their width implies."""
+
+import numpy as np
+import pytest
+from on_litert import constant, flatbuffer, run_on_litert, type_of
+
+from qopt.api.compress import compress_weights
+from qopt.api.opt import parse, to_text, verify
+from qopt.dialects.errors import QoptError
+
+RANDOM = np.random.default_rng(0)
+INPUT = RANDOM.normal(size=(1, 4, 4, 128)).astype(np.float32)
+WINDOW = 'fused_activation_function = "NONE", padding = "SAME", stride_h = 1 : i32, stride_w = 1 : i32'
+DILATED = f"dilation_h_factor = 1 : i32, dilation_w_factor = 1 : i32, {WINDOW}"
+DENSE = 'fused_activation_function = "NONE", keep_num_dims = true, weights_format = "DEFAULT"'
+LAYERS = {
+    "conv_2d": ("x w b", (128, 1, 1, 128), DILATED),
+    "depthwise_conv_2d": ("x w b", (1, 3, 3, 128), f"depth_multiplier = 1 : i32, {DILATED}"),
+    "transpose_conv": ("shape w x b", (128, 1, 1, 128), WINDOW),
+    "fully_connected": ("x w b", (128, 128), DENSE),
+    "batch_matmul": ("x w", (128, 128), "adj_x = false, adj_y = false"),
+}
+
+
+def layer(name):
+    operands, shape, properties = LAYERS[name]
+    arrays = {
+        "w": np.random.default_rng(1).uniform(-1, 1, shape).astype(np.float32),
+        "b": np.zeros(128, np.float32),
+        "shape": np.array(INPUT.shape, np.int32),
+    }
+    names = ", ".join(f"%{operand}" for operand in operands.split())
+    types = ", ".join(type_of(arrays.get(operand, INPUT)) for operand in operands.split())
+    return parse(f"""func.func @main(%x: {type_of(INPUT)}) -> {type_of(INPUT)} {{
+        {"".join(constant(*item) for item in arrays.items())}
+        %y = "tfl.{name}"({names}) {{{properties}}} : ({types}) -> {type_of(INPUT)} loc("last_layer")
+        return %y : {type_of(INPUT)}
+    }}""")
+
+
+@pytest.mark.parametrize("name", LAYERS)
+@pytest.mark.parametrize(
+    ("activations", "weights", "decibels"),
+    [("dynamic", "int8", 40), ("float", "int8", 47), ("dynamic", "int4", 21), ("float", "float16", 70)],
+)
+def test_layers(name, activations, weights, decibels):
+    module = layer(name)
+    size, (exact,) = len(flatbuffer(module)), next(run_on_litert(module, INPUT))
+    compress_weights(module, activations, weights)
+    verify(module)
+    assert len(flatbuffer(module)) < 0.8 * size
+    for (result,) in run_on_litert(module, INPUT):
+        assert np.linalg.norm(result - exact) < 10 ** (-decibels / 20) * np.linalg.norm(exact)
+
+
+@pytest.mark.parametrize("pattern", ["^last_", "fully_connected"])
+def test_keep_float(pattern):
+    module = layer("fully_connected")
+    compress_weights(module, keep_float=pattern)
+    assert "quant" not in to_text(module)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [({"activations": "int8"}, "needs calibration data"), ({"weights": "int2"}, "use int8, int4 or float16")],
+)
+def test_bad_options(options, message):
+    with pytest.raises(QoptError, match=message):
+        compress_weights(layer("conv_2d"), **options)

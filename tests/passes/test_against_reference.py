@@ -1,0 +1,102 @@
+"""LiteRT's passes give what the reference gives, but for the faults in docs/litert-differences.md."""
+
+import re
+import shutil
+import subprocess
+
+import pytest
+from dataflow import dataflow
+from random_graphs import Graph
+
+from qopt.api.opt import load, parse, run_passes, to_text
+from qopt.dialects.quant import params_of
+from qopt.dialects.tensors import element_type
+from qopt.dialects.tfl import ReadVariableOp
+from qopt.passes.analysis.variables import find_variables
+from qopt.passes.support import edit
+
+SIGNED = "quantize-signed=true post-training-quantize=true"
+REST = ["quantize", "post-quantize", "quantize-variables", "quantize", "post-quantize"]
+WEIGHTS = "prepare-quantize-dynamic-range=min-elements-for-weights=7"
+
+
+def ours(graph, passes):
+    return run_passes(parse(graph.text), ["{}{{{}}}".format(*step.partition("=")[::2]) for step in passes])
+
+
+@pytest.fixture
+def compare(shared):
+    if not shutil.which("uv"):
+        pytest.skip("the reference needs uv")
+
+    def compare(graphs, passes):
+        """Returns how many graphs were compared. Those in which the reference leaves out a requantize are not."""
+        remaining = {graph.name: graph for graph in graphs}
+        command = [shared / "tools" / "reference-opt", "-split-input-file", *(f"-tfl-{step}" for step in passes)]
+        while True:
+            batch = "// -----\n".join(graph.text for graph in remaining.values())
+            run = subprocess.run(command, input=batch, capture_output=True, text=True)
+            if run.returncode == 0:
+                break
+            fault = re.search(r"(graph\d+).*violate the same scale constraint", run.stderr)
+            assert fault, run.stderr
+            ours(remaining.pop(fault[1]), passes)
+        for graph, theirs in zip(remaining.values(), run.stdout.split("// -----"), strict=True):
+            assert dataflow(to_text(ours(graph, passes))) == dataflow(theirs), graph.text
+        return len(remaining)
+
+    return compare
+
+
+def trips_the_reference(module):
+    """Whether a variable is assigned an argument, a read or a shared dequantize."""
+    values = [assign.operands[1] for variable in find_variables(module) for assign in variable.assigns]
+    return any(
+        type(edit.producer(value)) in (type(None), ReadVariableOp)
+        or (edit.dequantized(value) and not value.has_one_use())
+        for value in values
+    )
+
+
+@pytest.mark.parametrize(
+    ("options", "kind"),
+    [
+        (SIGNED, {}),
+        (f"{SIGNED} disable-per-channel=true legacy-float-scale=true", {"calibrated": 1}),
+        (f"{SIGNED} activation-number-of-bits=16", {"addends": False}),
+        ("post-training-quantize=true", {"largest_bias": 1}),
+    ],
+)
+def test_six_passes(compare, options, kind):
+    passes = [f"prepare-quantize={options}", *REST]
+    graphs = [Graph(seed, steps=6, leave_out=["selection"], **kind) for seed in range(40)]
+    tripping = [graph for graph in graphs if trips_the_reference(ours(graph, passes[:3]))]
+    assert compare([graph for graph in graphs if graph not in tripping], passes) >= 20
+    assert compare(tripping, passes[:3])
+
+
+@pytest.mark.parametrize(
+    "passes",
+    [
+        [WEIGHTS, "quantize=enable-dynamic-range-quantization=true", "decompose-hybrid-quantization"],
+        [WEIGHTS, "quantize=enable-dynamic-range-quantization=true enable-weight-only-quantization=true"],
+        [f"{WEIGHTS} enable-float16-quantization=true", "post-quantize"],
+        [f"prepare-quantize={SIGNED}", "quantize=numeric-verify=true", "post-quantize-remove-qdq"],
+    ],
+)
+def test_other_pipelines(compare, passes):
+    assert compare([Graph(seed, steps=4, leave_out=["selection"]) for seed in range(15)], passes) >= 12
+
+
+def test_conformance(shared):
+    run = subprocess.run([shared / "tools" / "conformance", shared / "conformance"], capture_output=True, text=True)
+    assert run.returncode == 0, run.stdout
+
+
+def test_cases_that_the_reference_mishandles(shared):
+    for path in (shared / "cases").glob("*.mlir"):
+        module = run_passes(load(path), "quantize-variables")
+        for variable in find_variables(module):
+            types = [op.results[0].type for op in variable.reads] + [op.operands[1].type for op in variable.assigns]
+            types += [element_type(handle.type).data[0] for handle in variable.handles]
+            assert {(params_of(type_).scale, params_of(type_).zero_point) for type_ in types} == {(0.5, -3)}, path
