@@ -97,7 +97,7 @@ def _pack(data: Chunk, bits: int) -> Chunk:
 
 
 class BufferWriter:
-    """Stores equal data once. Large data is hashed only if a sample of it matches that of another buffer."""
+    """Stores equal data once. Large data is hashed only if its ends match another's, so most pages stay unread."""
 
     def __init__(self) -> None:
         self.buffers: list[Table] = [{}]
@@ -114,7 +114,7 @@ class BufferWriter:
         if len(data) <= _SMALL:
             key = bytes(data)
         else:
-            sample = len(data), bytes(data[:: len(data) // 8 | 1]), bytes(data[:32]), bytes(data[-32:])
+            sample = len(data), bytes(data[:256]), bytes(data[-256:])
             if sample not in self.unhashed:
                 index = self.unhashed[sample] = self.add(data)
                 return index

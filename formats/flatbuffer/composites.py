@@ -31,8 +31,9 @@ def read_attributes(data: Chunk) -> Attribute | None:
         return None
 
 
-def write_attributes(attributes: Attribute | None, original: bytes | None) -> bytes:
+def write_attributes(attributes: Attribute | None, original: str | bytes | None) -> bytes:
     """The bytes that the op came with, unless its attributes have been edited since."""
+    original = original.encode() if isinstance(original, str) else original
     if original is not None and read_attributes(original) == attributes:
         return original
     return bytes(flexbuffers.Dumps(_plain(to_python(attributes) or {})))

@@ -46,7 +46,7 @@ class Export:
         found = {
             value: (subgraph, index)
             for subgraph in reversed(range(len(writers)))
-            for value, index in writers[subgraph].indices.items()
+            for value, index in (writers[subgraph].indices | writers[subgraph].states).items()
             if index >= 0
         }
         for call, subgraph in self._model.forwarded:
@@ -67,6 +67,7 @@ class _ModelWriter:
         self.indices: dict[FuncOp, int] = {}
         self.inlined: dict[FuncOp, SubgraphWriter] = {}
         self.inlined_ops = 0
+        self.loop_bodies: set[int] = set()
         self.forwarded: list[tuple[CallOp, int]] = []
         self.signatures: list[Table] = []
 
@@ -86,6 +87,9 @@ class _ModelWriter:
             except QoptError as error:
                 error.op = error.op or function
                 raise
+        for index, writer in enumerate(self.writers):
+            if index in self.loop_bodies:
+                writer.copy_moved_inputs()
             writer.table["tensors"] = writer.tensors.finish()
         try:
             return self._write_file(circle)
@@ -153,12 +157,14 @@ class _ModelWriter:
         return len(self.writers) - 1
 
     def _write_function(self, function: FuncOp, writer: SubgraphWriter) -> None:
-        sides = {"outputs": interface.outputs(function), "inputs": interface.inputs(function)}
+        sides = {"inputs": interface.inputs(function), "outputs": interface.outputs(function)}
         writer.write([extras.fields_in(port.attributes.get(extras.ARGUMENT)) for port in sides["inputs"]])
         writer.table["debug_metadata_index"] = to_python(function.attributes.get(extras.DEBUG_INDEX))
-        for side, ports in sides.items():  # An input that is also an output ends up with the input's name.
-            named = zip(reversed(writer.table[side]), reversed(ports), strict=True)
-            writer.tensors.exact_names.update((index, port.name) for index, port in named if port.name is not None)
+        named_inputs = zip(writer.table["inputs"], sides["inputs"], strict=True)
+        writer.tensors.exact_names.update((index, port.name) for index, port in named_inputs if port.name is not None)
+        for position, port in enumerate(sides["outputs"]):
+            if port.name is not None:
+                writer.name_output(position, port.name)
         for number, key in enumerate(interface.signature_keys(function)):
             signature: Table = {"signature_key": key, "subgraph_index": self.indices[function]}
             for side, ports in sides.items():

@@ -19,6 +19,15 @@ def _refuse(op: Operation, fault: str) -> QoptError:
     return QoptError(f"'{op.name}' op {fault}", op)
 
 
+def check_operator(op: tfl.TflOp) -> None:
+    if not op.name.startswith("tfl."):
+        _check_stablehlo(op)
+    elif type(op) in (tfl.VarHandleOp, tfl.ReadVariableOp, tfl.AssignVariableOp):
+        _check_handle(op)
+    else:
+        check_qtype(op)
+
+
 def check_qtype(op: Operation) -> None:
     """The result's type is what gets written."""
     if "qtype" in op.properties:
@@ -27,7 +36,7 @@ def check_qtype(op: Operation) -> None:
             raise _refuse(op, f"has a 'qtype' of {stated}, but gives {given}; make them the same")
 
 
-def check_handle(op: Operation) -> None:
+def _check_handle(op: Operation) -> None:
     handle = op.results[0] if isinstance(op, tfl.VarHandleOp) else op.operands[0]
     if type(element_type(handle.type)) is not ResourceType:
         raise _refuse(op, f"needs a tensor of !tf_type.resource for a handle, not {handle.type}")
@@ -72,7 +81,7 @@ def _listed(types: Sequence[Attribute]) -> str:
     return ", ".join(map(str, types))
 
 
-def check_stablehlo(op: tfl.TflOp) -> None:
+def _check_stablehlo(op: tfl.TflOp) -> None:
     """StableHLO's own structured attributes pass through text unread, so they must not be taken for defaults."""
     if unknown := [
         name for name in (*op.properties, *op.attributes) if "." not in name and name not in op.inherent_names()

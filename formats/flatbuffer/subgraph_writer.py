@@ -1,16 +1,19 @@
 """A function or a region, as one subgraph."""
 
 from collections.abc import Sequence
-from typing import Any, Protocol, cast
+from typing import Protocol, cast
 
-from xdsl.dialects.builtin import NoneType
+import numpy as np
+from xdsl.dialects.builtin import NoneType, i32
 from xdsl.dialects.func import CallOp, FuncOp
-from xdsl.ir import Block, Operation, Region, SSAValue
+from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
 from qopt.dialects import tfl
 from qopt.dialects.errors import QoptError
 from qopt.dialects.quantfork import StatsOp
-from qopt.dialects.tfl import TflOp
+from qopt.dialects.tensors import element_type, shape_of, tensor_type
+from qopt.dialects.tf_type import ResourceType
+from qopt.dialects.tfl import TflOp, schema
 from qopt.dialects.tfl.attributes import to_attribute, to_python
 from qopt.dialects.tfl.interface import location_names, result_names
 from qopt.dialects.tfl.properties import INTERMEDIATES
@@ -18,7 +21,7 @@ from qopt.dialects.traits import StateOperands, trait
 from qopt.formats.flatbuffer import extras, runnable
 from qopt.formats.flatbuffer.buffers import BufferWriter
 from qopt.formats.flatbuffer.composites import write_attributes
-from qopt.formats.flatbuffer.layout import Table
+from qopt.formats.flatbuffer.layout import Chunk, Table
 from qopt.formats.flatbuffer.operator_writer import OperatorWriter
 from qopt.formats.flatbuffer.options import write_options
 from qopt.formats.flatbuffer.regions import CONSTANTS, captured_values, forwarding_calls
@@ -32,6 +35,7 @@ class Model(Protocol):
 
     buffers: BufferWriter
     operators: OperatorWriter
+    loop_bodies: set[int]
 
     def function(self, name: str) -> FuncOp: ...
     def subgraph_index(self, function_name: str) -> int: ...
@@ -53,6 +57,8 @@ class SubgraphWriter:
         self.returns_captured = returns_captured
         self.tensors = TensorWriter(model.buffers)
         self.indices: dict[SSAValue, int] = {}
+        self.states: dict[SSAValue, int] = {}
+        self.output_types: list[Attribute] = []
         self.table: Table = {"name": name or None, "inputs": [], "outputs": [], "operators": []}
 
     def write(self, argument_extras: Sequence[Table | None] = ()) -> None:
@@ -63,6 +69,7 @@ class SubgraphWriter:
             self.table["inputs"].append(self.indices[value])
         returned = [*self._write_block(self.block, depth=0), *(self.captured if self.returns_captured else ())]
         self.table["outputs"] = [self._output(value) for value in returned]
+        self.output_types = [value.type for value in returned]
 
     def _write_block(self, block: Block, depth: int) -> Sequence[SSAValue]:
         """Gives what the block returns."""
@@ -127,8 +134,7 @@ class SubgraphWriter:
         source = value.owner.operands[0] if isinstance(value.owner, StatsOp) else value
         op = source.owner
         if isinstance(op, Operation) and op.name in CONSTANTS and extras.IS_VARIABLE not in op.attributes:
-            index = self._constant(source, is_state=True)
-            self.indices.setdefault(source, index)
+            index = self.states[value] = self.states[source] = self._constant(source, is_state=True)
             return index
         if (index := self._index(value)) >= 0:
             self.tensors.tables[index]["is_variable"] = True
@@ -143,47 +149,62 @@ class SubgraphWriter:
         return indices
 
     def _write_operator(self, op: TflOp) -> None:
-        if state := trait(op, StateOperands):
-            inputs = [
-                (self._state if i in state.operands else self._index)(value) for i, value in enumerate(op.operands)
-            ]
-        else:
-            inputs = [self._index(value) for value in op.operands]
+        runnable.check_operator(op)
+        builtin, kept = "CUSTOM" if op.name == "tfl.NumericVerify" else op.builtin_name(), extras.of_operator(op)
+        if builtin is None:
+            raise _no_operator(op)
+        state = updates.operands if (updates := trait(op, StateOperands)) else ()
+        inputs = [self._state(value) if i in state else self._index(value) for i, value in enumerate(op.operands)]
         operator: Table = {"inputs": inputs, "outputs": self._results(op)}
-        kept, builtin = extras.of_operator(op), op.builtin_name()
-        if not op.name.startswith("tfl."):
-            runnable.check_stablehlo(op)
         options = write_options(op, self.model.subgraph_index)
-        if builtin in ("VAR_HANDLE", "READ_VARIABLE", "ASSIGN_VARIABLE"):
-            runnable.check_handle(op)
-        elif builtin == "CALL_ONCE":
+        if builtin == "CALL_ONCE":
             runnable.check_initializer(op, self.model.function(op.option("session_init_function")))
             options["init_subgraph_index"] = self.model.subgraph_index(op.option("session_init_function"))
         elif builtin == "CUSTOM":
-            kept["custom_code"], operator["custom_options"] = (
-                op.option("custom_code"),
-                op.option("custom_option") or None,
-            )
+            kept["custom_code"], operator["custom_options"] = _custom_fields(op)
         elif builtin == "STABLEHLO_COMPOSITE":
             given = op.properties.get("composite_attributes")
-            options["composite_attributes"] = write_attributes(given, _as_bytes(kept.get("composite_attributes")))
+            options["composite_attributes"] = write_attributes(given, kept.get("composite_attributes"))
         elif builtin in ("QUANTIZE", "DEQUANTIZE"):
-            runnable.check_qtype(op)
             self.tensors.set_concrete_shape(operator["outputs"][0], self.tensors.tables[inputs[0]]["shape"])
         elif op.name == "tfl.basic_lstm":
-            options["kernel_type"] = 1
-        elif op.name == "tfl.NumericVerify":
-            builtin, kept["custom_code"] = "CUSTOM", "NumericVerify"
-            settings = {"tolerance": 0.1, "log_if_failed": False} | {name: op.option(name) for name in op.properties}
-            operator["custom_options"] = write_attributes(to_attribute(settings), None)
-        elif builtin is None:
-            raise _no_operator(op)
-        if types := kept.get("intermediates") or [
-            op.properties[name] for name in INTERMEDIATES if name in op.properties
-        ]:
-            names = INTERMEDIATES if len(types) == len(INTERMEDIATES) else ["intermediate"] * len(types)
-            operator["intermediates"] = list(map(self.tensors.add, types, names))
-        self._append(operator, cast(str, builtin), options, kept)
+            options["kernel_type"] = schema.enum_values("LSTMKernelType")["BASIC"]
+        if state or kept:
+            operator["intermediates"] = self._intermediates(op, kept)
+        self._append(operator, builtin, options, kept)
+
+    def _intermediates(self, op: Operation, kept: Table) -> list[int] | None:
+        types = kept.get("intermediates") or [op.properties[name] for name in INTERMEDIATES if name in op.properties]
+        names = INTERMEDIATES if len(types) == len(INTERMEDIATES) else ["intermediate"] * len(types)
+        return list(map(self.tensors.add, types, names)) or None
+
+    def name_output(self, position: int, name: str) -> None:
+        """A tensor has one name, so an output whose tensor is already called something else becomes a copy."""
+        index = self.table["outputs"][position]
+        if self.tensors.exact_names.setdefault(index, name) != name:
+            self.tensors.exact_names.setdefault(self._copy_output(position), name)
+
+    def copy_moved_inputs(self) -> None:
+        """LiteRT hands a loop's values on in place, so it would overwrite one that the body moves to another place."""
+        places = {index: position for position, index in enumerate(self.table["inputs"])}
+        for position, index in enumerate(self.table["outputs"]):
+            if places.get(index, position) != position:
+                self._copy_output(position)
+
+    def _copy_output(self, position: int) -> int:
+        """RESHAPE is the plainest copy that all runtimes have. A handle cannot be copied, and stays as it is."""
+        index, type_ = self.table["outputs"][position], self.output_types[position]
+        if type(element_type(type_)) is ResourceType:
+            return index
+        shape, name = shape_of(type_), self.tensors.tables[index]["name"]
+        if shape is not None and -1 not in shape:
+            dimensions = self.tensors.add_constant(tfl.ConstOp.of(np.array(shape, np.int32)))
+        else:
+            dimensions = self.tensors.add(tensor_type([-1 if shape is None else len(shape)], i32), "shape")
+            self._append({"inputs": [index], "outputs": [dimensions]}, "SHAPE", {}, {})
+        copy = self.table["outputs"][position] = self.tensors.add(type_, name)
+        self._append({"inputs": [index, dimensions], "outputs": [copy]}, "RESHAPE", {}, {})
+        return copy
 
     def _append(self, operator: Table, builtin: str, options: Table, kept: Table) -> None:
         self.model.operators.complete(operator, builtin, options, kept, self.tensors.tables)
@@ -191,9 +212,7 @@ class SubgraphWriter:
 
     def _inline(self, call: CallOp, depth: int) -> None:
         if depth >= MAX_CALL_DEPTH:
-            raise QoptError(
-                f"calls are recursive or nest over {MAX_CALL_DEPTH} deep; a model has no calls to keep them"
-            )
+            raise QoptError(f"calls are recursive or nest over {MAX_CALL_DEPTH} deep; loop with tfl.while")
         block = self.model.inline(call, self).body.block
         self.indices.update(zip(block.args, [self._index(value) for value in call.operands], strict=True))
         returned = [self._index(value) for value in self._write_block(block, depth + 1)]
@@ -211,6 +230,8 @@ class SubgraphWriter:
                 self.model.outline(f"{stem}_{part}", _block_of(region), captured, returns_captured=part == "body")
                 for part, region in zip(("cond", "body") if is_loop else ("then", "else"), op.regions, strict=True)
             ]
+        if is_loop:
+            self.model.loop_bodies.add(subgraphs[1])
         builtin = "WHILE" if is_loop else "IF"
         self._write_branching(op, builtin, [*op.operands, *captured], subgraphs, captured if is_loop else ())
 
@@ -234,8 +255,11 @@ def _block_of(region: Region) -> Block:
     return region.block if region.blocks else Block([tfl.YieldOp.create()])
 
 
-def _as_bytes(value: Any) -> bytes | None:
-    return value.encode() if isinstance(value, str) else value
+def _custom_fields(op: TflOp) -> tuple[str, Chunk | None]:
+    if op.name == "tfl.custom":
+        return op.option("custom_code"), op.option("custom_option") or None
+    settings = {"tolerance": 0.1, "log_if_failed": False} | {name: op.option(name) for name in op.properties}
+    return "NumericVerify", write_attributes(to_attribute(settings), None)
 
 
 def _no_operator(op: Operation) -> QoptError:

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from flatbuffers import flexbuffers
 from model_files import builtins_of, data_of, export, load, named, start, stateful_model, step, unpack
 
 from qopt.dialects.errors import QoptError
@@ -135,10 +136,49 @@ def test_splats_statistics_and_copies_of_constants():
 def test_ops_that_share_a_constant_do_not_share_state():
     options = '{rank = 1 : i32, fused_activation_function = "RELU"}'
     svdf = f'"tfl.svdf"(%x, %x, %x, %x, %c) {options} : (!v, !v, !v, !v, !v) -> !v'
-    text = f"func.func @main(%x: !v) {{ %c = arith.constant dense<0.0> : !v  %0 = {svdf}  %1 = {svdf}  return }}"
+    text = f"func.func @main(%x: !v) {{ %c = arith.constant dense<0.0> : !v  %0 = {svdf}  %1 = {svdf}"
+    text += '%2 = "tfl.abs"(%c) : (!v) -> !v  return }'
     (graph,) = unpack(export(module(text))).subgraphs
-    states = {op.inputs[4] for op in graph.operators}
+    states = {op.inputs[4] for op in graph.operators[:2]}
+    assert graph.operators[2].inputs[0] not in states
     assert [(graph.tensors[index].isVariable, graph.tensors[index].buffer) for index in states] == [(True, 0)] * 2
+
+
+@pytest.mark.parametrize("type_", ["!q", "tensor<?xf32>"])
+def test_outputs_that_share_a_value_keep_their_names(type_):
+    names = '{tf.entry_function = {inputs = "x", outputs = "y,z,z"}}'
+    text = f"func.func @main(%x: !q) -> (!q, !q, !q) attributes {names} {{ return %x, %x, %x : !q, !q, !q }}"
+    interpreter = start(export(module(text.replace("!q", type_))))
+    interpreter.resize_tensor_input(0, [2])
+    interpreter.allocate_tensors()
+    assert step(interpreter, [1, 2]) == [[1, 2]] * 3
+    assert [port["name"] for port in interpreter.get_output_details()] == ["y", "z", "z"]
+
+
+@pytest.mark.parametrize(
+    ("yielded", "expected"),
+    [("%b, %a", [2, 1]), ("%sum, %sum", [12, 12]), ("%sum, %a", [7, 4]), ("%k, %sum", [9, 21]), ("%a, %a", [1, 1])],
+)
+def test_loop_that_reorders_or_repeats_values(yielded, expected):
+    text = module(f"""
+    func.func @main(%x: !v, %y: !v) -> (!v, !v) {{
+      %zero = arith.constant dense<0> : !n
+      %one = arith.constant dense<1> : !n
+      %three = arith.constant dense<3> : !n
+      %k = arith.constant dense<9.0> : !v
+      %r:3 = "tfl.while"(%zero, %x, %y) ({{
+      ^bb0(%i: !n, %a: !v, %b: !v):
+        %more = tfl.less(%i, %three) : (!n, !n) -> !b
+        "tfl.yield"(%more) : (!b) -> ()
+      }}, {{
+      ^bb0(%i: !n, %a: !v, %b: !v):
+        %next = tfl.add %i, %one PLAIN : !n
+        %sum = tfl.add %a, %b PLAIN : !v
+        "tfl.yield"(%next, {yielded}) : (!n, !v, !v) -> ()
+      }}) : (!n, !v, !v) -> (!n, !v, !v)
+      return %r#1, %r#2 : !v, !v
+    }}""")
+    assert step(start(export(text)), [1, 1], [2, 2]) == [[value] * 2 for value in expected]
 
 
 def test_int16_add_rescales():
@@ -218,3 +258,10 @@ def test_what_cannot_run_is_refused(message):
     loaded = load(REFUSED[message])
     with pytest.raises(QoptError, match=message):
         export_model(loaded)
+
+
+def test_numeric_verify_is_a_custom_operator():
+    made = unpack(export(main('%0 = "tfl.NumericVerify"(%x, %x) {tolerance = 2.0 : f32} : (!v, !v) -> !v')))
+    assert made.operatorCodes[0].customCode == b"NumericVerify"
+    settings = flexbuffers.Loads(bytes(made.subgraphs[0].operators[0].customOptions))
+    assert settings == {"log_if_failed": False, "tolerance": 2}
