@@ -95,6 +95,16 @@ def _sliced(_: Operation, values: np.ndarray, begin: np.ndarray, size: np.ndarra
     return values[tuple(slice(start, None if length < 0 else start + length) for start, length in bounds)]
 
 
+def _takes_all(op: Any) -> bool:
+    """As in LiteRT, only a strided slice that spells out the whole tensor counts, and not one that uses masks."""
+    values, begin, end, strides = op.operands
+    if any(op.option(name) for name in op.properties if name.endswith("_mask")):
+        return False
+    ends = constant_value(end)
+    whole = ends is not None and np.array_equal(ends, shape_of(values.type) or ())
+    return whole and _all(begin, lambda starts: starts == 0) and _all(strides, lambda steps: steps == 1)
+
+
 def _always(_: Operation) -> bool:
     return True
 
@@ -104,7 +114,7 @@ RESHAPES = Folds(lambda op, values, _: values.reshape(shape_of(op.results[0].typ
 SQUEEZES = Folds(is_identity=_always)
 PADS = Folds(is_identity=lambda op: _all(op.operands[1], lambda widths: widths == 0))
 SLICES = Folds(_sliced, _always)
-STRIDES = Folds(is_identity=lambda op: _all(op.operands[3], lambda strides: strides > 0))
+STRIDES = Folds(is_identity=_takes_all)
 TRANSPOSES = Folds(lambda _, values, permutation: values.transpose(permutation))
 REVERSES = Folds(lambda _, values, axes: np.flip(values, tuple(axes.ravel())))
 CONCATENATES = Folds(lambda op, *values: np.concatenate(values, op.option("axis")), lambda op: len(op.operands) == 1)

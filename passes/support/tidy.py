@@ -6,13 +6,13 @@ from typing import Any, cast
 
 import numpy as np
 from xdsl.dialects.builtin import DenseIntOrFPElementsAttr
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.ir import Block, Operation, Region, SSAValue
 from xdsl.traits import Commutative, Pure
 
 from qopt.dialects.arith import ConstantOp
 from qopt.dialects.quant import params_of
 from qopt.dialects.tensors import dense
-from qopt.dialects.tfl import ConstOp, IfOp, VarHandleOp, constant_value
+from qopt.dialects.tfl import ConstOp, IfOp, constant_value
 from qopt.dialects.tfl.folds import Folds
 from qopt.dialects.traits import trait
 from qopt.passes.support import edit
@@ -28,10 +28,8 @@ def tidy(function: Operation) -> None:
 
 @cache
 def is_pure(op_class: type[Operation]) -> bool:
-    """Whether such an op can go once its results are unused. A handle stays, for it declares its variable."""
-    return op_class.name in CONSTANTS or (
-        op_class is not VarHandleOp and op_class.has_trait(Pure, value_if_unregistered=False)
-    )
+    """Whether such an op can go once its results are unused."""
+    return op_class.has_trait(Pure, value_if_unregistered=False)
 
 
 def erase_dead_ops(function: Operation, harmless: Callable[[Operation], bool] = lambda _: False) -> None:
@@ -73,14 +71,12 @@ def fold(op: Operation) -> Operation | None:
     """Put a commutative op's constant last, and apply the op's `Folds`. Returns the constant that it became, if any."""
     constant = [_is_plain_constant(value) for value in op._operands]
     if constant == [True, False] and trait(op, Commutative):
-        op.operands, constant = op._operands[::-1], [False, True]
+        op.operands = op._operands[::-1]
     folds = trait(op, Folds)
     if folds is None:
         return None
-    known = [
-        constant_value(v) if constant[0] and flag else None for v, flag in zip(op._operands, constant, strict=True)
-    ]
-    folded = folds.fold(op, known)
+    values = list(map(constant_value, op._operands)) if all(constant) else [None] * len(constant)
+    folded = folds.fold(op, values)
     if isinstance(folded, np.ndarray):
         value = dense(folded)
         if value.type == op.results[0].type:
@@ -120,10 +116,9 @@ def respelled(constant: Operation, op_class: type[Operation]) -> Operation:
 
 def _home(op: Operation) -> Block:
     """The first block of the region around `op`. Constants rise out of branches, but not out of loops."""
-    region = cast(Any, op.parent).parent
-    while type(region.parent) is IfOp:
-        region = region.parent.parent.parent
-    return region.first_block
+    while type(owner := op.parent_op()) is IfOp:
+        op = owner
+    return cast(Block, cast(Region, op.parent_region()).first_block)
 
 
 def _fingerprint(op: Operation) -> Any:
