@@ -13,7 +13,7 @@ from xdsl.passes import ModulePass
 from qopt.dialects.tfl import TflOp
 from qopt.passes.analysis.affine_ops import Affine, as_affine
 from qopt.passes.support import edit
-from qopt.passes.support.layers import ACTIVATION, Layer, channels, only_reshapes
+from qopt.passes.support.layers import ACTIVATION, Layer, only_reshapes
 from qopt.passes.support.tidy import erase_dead_ops
 
 
@@ -23,29 +23,40 @@ class _Upstream(NamedTuple):
     """False if other terms are added on the way."""
 
 
-def _layers_before(value: SSAValue) -> Iterator[_Upstream]:
-    """The linear layers whose result reaches `value`, and nothing else, through reshapes and sums."""
+def _layers_before(value: SSAValue, period: int) -> Iterator[_Upstream]:
+    """The linear layers whose result reaches `value`, and nothing else, through reshapes and sums.
+
+    Their channels are a multiple of `period`, so that a constant of this length repeats along them.
+    """
     pending = [(value, True)]
     while pending:
         current, only_source = pending.pop()
         op = edit.producer(current)
         if op is None or not current.has_one_use():
             continue
-        if (layer := Layer.of(op)) and layer.is_linear and len(layer.bias) == channels(value):
+        if (layer := Layer.of(op)) and layer.is_linear and len(layer.bias) % period == 0:
             yield _Upstream(layer, only_source)
         elif only_reshapes(op):
             pending.append((op.operands[0], only_source))
         elif op.name == "tfl.add" and cast(TflOp, op).option(ACTIVATION) == "NONE":
-            pending += [(operand, False) for operand in op.operands]
+            pending += [(operand, False) for operand in op.operands if operand.type == current.type]
+
+
+def _period(affine: Affine) -> int:
+    return max(affine.gain.size, affine.offset.size)
+
+
+def _repeated(affine: Affine, length: int) -> tuple[np.ndarray, np.ndarray]:
+    return np.resize(affine.gain, length), np.resize(affine.offset, length)
 
 
 def _fold_backward(op: TflOp, affine: Affine) -> None:
     """layer(x) * gain + offset  becomes  layer'(x)"""
-    upstream = next(_layers_before(affine.input), None)
+    upstream = next(_layers_before(affine.input, _period(affine)), None)
     only_shifts = op.option(ACTIVATION) == "NONE" and np.all(affine.gain == 1)
     if upstream is None or not (upstream.only_source or only_shifts):
         return
-    upstream.layer.with_outputs(affine.gain, affine.offset).store()
+    upstream.layer.with_outputs(*_repeated(affine, len(upstream.layer.bias))).store()
     upstream.layer.op.properties[ACTIVATION] = StringAttr(op.option(ACTIVATION))
     edit.replace(op, affine.input)
 
@@ -56,8 +67,10 @@ def _fold_forward(op: TflOp, affine: Affine) -> None:
     while (user := edit.sole_user(value)) and only_reshapes(user):
         value = user.results[0]
     layer = Layer.of(user)
-    if layer and layer.is_dense and layer.input is value and op.option(ACTIVATION) == "NONE":
-        layer.with_inputs(affine.gain, affine.offset).store()
+    if not layer or not layer.is_dense or layer.input is not value or op.option(ACTIVATION) != "NONE":
+        return
+    if (columns := layer.weights.shape[1]) % _period(affine) == 0:
+        layer.with_inputs(*_repeated(affine, columns)).store()
         edit.replace(op, affine.input)
 
 

@@ -84,7 +84,9 @@ class LowerToLookupPass(ModulePass):
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for inner in edit.ops_in(op):
             unary = None if edit.KEEP_FLOAT in inner.attributes else as_unary(inner)
-            source, result = (quantized_source(unary.input), edit.quantized(inner.results[0])) if unary else (None, None)
+            source, result = (
+                (quantized_source(unary.input), edit.quantized(inner.results[0])) if unary else (None, None)
+            )
             given, wanted = source and params_of(source.type), result and params_of(result.type)
             if not (unary and given and wanted) or given.storage.bits in kernel_widths(inner, self.target):
                 continue

@@ -1,8 +1,7 @@
 """`-split-layers`: a layer for each gate, so that each gets a range of its own."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
+from itertools import pairwise
 from typing import cast
 
 from xdsl.context import Context
@@ -11,44 +10,13 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from qopt.dialects.tensors import shape_of, tensor_type
-from qopt.dialects.tfl import TflOp, constant_value
+from qopt.dialects.tfl import TflOp
 from qopt.passes.support import edit
-from qopt.passes.support.layers import Layer, channels
+from qopt.passes.support.layers import Layer, channel_runs
 from qopt.passes.support.tidy import erase_dead_ops
 
 _MOST_PARTS = 8
 _MOST_TERMS = 4
-
-
-def _parts_taken(op: TflOp, value: SSAValue) -> Iterator[tuple[SSAValue, slice]]:
-    """Each result of `op` with the run of channels of `value` that it is. Nothing if it is not such a run."""
-    shape = shape_of(value.type)
-    if not shape or not all((part := shape_of(result.type)) and part[:-1] == shape[:-1] for result in op.results):
-        return
-    sizes = [channels(result) or 0 for result in op.results]
-    if op.name in ("tfl.split", "tfl.split_v"):
-        start = 0
-    elif op.name in ("tfl.slice", "tfl.strided_slice") and -1 not in shape:
-        start = _first_channel(op, shape)
-    else:
-        return
-    if start is not None and all(sizes):
-        edges = pairwise(accumulate(sizes, initial=start))
-        yield from ((result, slice(*edge)) for result, edge in zip(op.results, edges, strict=True))
-
-
-def _first_channel(op: TflOp, shape: tuple[int, ...]) -> int | None:
-    begin = constant_value(op.operands[1])
-    if begin is None or len(begin) != len(shape):
-        return None
-    if op.name == "tfl.strided_slice":
-        strides = constant_value(op.operands[3])
-        reshapes = any(op.option(f"{kind}_mask") for kind in ("ellipsis", "new_axis", "shrink_axis"))
-        if strides is None or (strides != 1).any() or reshapes:
-            return None
-        if op.option("begin_mask") >> len(shape) - 1 & 1:
-            return 0
-    return slice(int(begin[-1]), None).indices(shape[-1])[0]
 
 
 def _terms(value: SSAValue) -> list[Operation] | None:
@@ -92,7 +60,7 @@ class SplitLayersPass(ModulePass):
         for value in [inner.results[0] for inner in edit.ops_in(op) if len(inner.results) == 1]:
             if value.first_use is None or (ops := _terms(value)) is None:
                 continue
-            taken = [list(_parts_taken(cast(TflOp, user), value)) for user in edit.users(value)]
+            taken = [list(channel_runs(cast(TflOp, user), value)) for user in edit.users(value)]
             parts = sorted((part for parts in taken for part in parts), key=lambda part: part[1].start)
             disjoint = all(first.stop <= second.start for (_, first), (_, second) in pairwise(parts))
             if all(taken) and disjoint and 1 < len(parts) <= _MOST_PARTS:

@@ -12,15 +12,17 @@ from xdsl.passes import ModulePass
 from qopt.dialects.errors import QoptError, suggestion
 from qopt.dialects.tensors import element_type, shape_of
 from qopt.dialects.tfl import CallOnceOp, interface
+from qopt.passes.analysis.flow import function_name
 from qopt.passes.support import edit
 from qopt.passes.support.initial_state import InitialState, entry_functions
 from qopt.passes.support.tracing import Trace
 
-_Place = tuple[FuncOp, int]
+Place = tuple[str, int]
+"""The name of a function, and a position among its inputs or outputs."""
 
 
-def _find(functions: list[FuncOp], side: str, name: str) -> _Place:
-    known: dict[str, _Place] = {}
+def _find(functions: list[FuncOp], side: str, name: str) -> tuple[FuncOp, int]:
+    known: dict[str, tuple[FuncOp, int]] = {}
     for function in functions:
         for index, port in enumerate((interface.inputs if side == "input" else interface.outputs)(function)):
             for alias in (port.name, *port.signature_names, str(index)):
@@ -42,6 +44,22 @@ def _after_initializers(function: FuncOp) -> Operation:
     return next(op for op in function.body.block.ops if type(op) is not CallOnceOp)
 
 
+def move_state_into_variables(module: ModuleOp, pairs: list[tuple[Place, Place]]) -> None:
+    """Each pair is an input and the output that feeds it."""
+    functions = {function_name(function): function for function in entry_functions(module)}
+    initial_state, sources = InitialState(module), dict(pairs)
+    for (reader, taken), (writer, given) in sources.items():
+        argument = functions[reader].args[taken]
+        name = initial_state.new_variable(interface.inputs(functions[reader])[taken].name or "state", argument.type)
+        start = Trace(_after_initializers(functions[reader]))
+        edit.replace_uses(argument, start.variable(name).read(argument.type).value)
+        end = Trace(cast(Operation, functions[writer].body.block.last_op))
+        end.variable(name).assign(end(interface.returned_values(functions[writer])[given]))
+    for places, remove in ((sources.keys(), interface.remove_input), (sources.values(), interface.remove_output)):
+        for function, index in sorted(set(places), reverse=True):
+            remove(functions[function], index)
+
+
 @dataclass(frozen=True)
 class StateAsVariablesPass(ModulePass):
     """Turns each input and the output that feeds it into one variable, which starts at zero and has the input's name.
@@ -57,22 +75,13 @@ class StateAsVariablesPass(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         functions = entry_functions(op)
-        pairs: dict[_Place, _Place] = {}
+        pairs: list[tuple[Place, Place]] = []
         for pair in self.pairs:
             if "=" not in pair:
                 raise QoptError(f"state '{pair}' needs the form IN=OUT", op)
             target, source = pair.split("=", 1)
             (reader, taken), (writer, given) = _find(functions, "input", target), _find(functions, "output", source)
             _check(pair, reader.args[taken], interface.returned_values(writer)[given])
-            pairs[reader, taken] = writer, given
+            pairs.append(((function_name(reader), taken), (function_name(writer), given)))
 
-        initial_state = InitialState(op)
-        for (reader, taken), (writer, given) in pairs.items():
-            argument = reader.args[taken]
-            name = initial_state.new_variable(interface.inputs(reader)[taken].name or "state", argument.type)
-            edit.replace_uses(argument, Trace(_after_initializers(reader)).variable(name).read(argument.type).value)
-            end = Trace(cast(Operation, writer.body.block.last_op))
-            end.variable(name).assign(end(interface.returned_values(writer)[given]))
-        for places, remove in ((pairs.keys(), interface.remove_input), (pairs.values(), interface.remove_output)):
-            for function, index in sorted(set(places), key=lambda place: -place[1]):
-                remove(function, index)
+        move_state_into_variables(op, pairs)

@@ -21,6 +21,8 @@ def run(program: str, command: Callable[[], int | None], *, collect_garbage: boo
         gc.set_threshold(100_000)
     else:
         gc.disable()
+    # Matrices here are small, and starting BLAS's threads is a third of the time that NumPy takes to load.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     signal.signal(signal.SIGTERM, _terminate)
     _reuse_dataclass_code()
     status = status_of(program, command)

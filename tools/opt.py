@@ -1,14 +1,11 @@
 """`qopt`: reads MLIR text or a model, runs passes on it, and writes the result."""
 
-import os
 import sys
 
 from qopt.tools import console
 
 
 def main() -> None:
-    # No pass multiplies large matrices, and starting BLAS's threads is a third of the time that NumPy takes to load.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     console.run("qopt", lambda: run(sys.argv[1:]))
 
 

@@ -1,6 +1,7 @@
 """Layers: ops that sum the products of an input and constant weights, seen as arrays."""
 
-from math import prod
+from collections.abc import Iterator
+from itertools import accumulate, pairwise
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -8,12 +9,14 @@ from xdsl.dialects.builtin import NoneType
 from xdsl.ir import Operation, SSAValue
 
 from qopt.dialects.tensors import shape_of
-from qopt.dialects.tfl import ConstOp, TflOp
-from qopt.dialects.traits import SameScale, Weighted, trait
+from qopt.dialects.tfl import ConstOp, TflOp, constant_value
+from qopt.dialects.traits import Weighted, trait
 from qopt.passes.support import edit
 from qopt.passes.support.constants import float_values
 
 ACTIVATION = "fused_activation_function"
+# A pack of one value, or an unpack into one, only adds or drops an axis.
+_RESHAPING = frozenset(("tfl.reshape", "tfl.squeeze", "tfl.expand_dims", "tfl.pack", "tfl.unpack"))
 
 
 class Layer(NamedTuple):
@@ -61,9 +64,10 @@ class Layer(NamedTuple):
         return self._replace(weights=weights, bias=self.bias * gain + offset)
 
     def with_inputs(self, gain: np.ndarray | float = 1.0, offset: np.ndarray | float = 0.0) -> "Layer":
-        """The layer that treats its input as this one treats `gain * input + offset`. An offset needs a dense one."""
-        bias = self.bias + (self.weights * offset).sum(-1) if np.any(offset) else self.bias
-        return self._replace(weights=self.weights * gain, bias=bias)
+        """The layer that treats its input as this one treats `gain * input + offset`. An offset needs no padding."""
+        others = tuple(axis for axis in range(self.weights.ndim) if axis != self.roles.channel_axis)
+        bias = self.bias + (self.weights * offset).sum(others) if np.any(offset) else self.bias
+        return self._replace(weights=self.weights if np.all(gain == 1) else self.weights * gain, bias=bias)
 
     def store(self) -> None:
         """Give the op these weights and this bias."""
@@ -101,12 +105,38 @@ def channels(value: SSAValue) -> int | None:
 
 
 def only_reshapes(op: Operation) -> bool:
-    """Whether `op` hands on the channels of its first operand as they are, under other leading dimensions."""
-    if not trait(op, SameScale) or len(op.results) != 1 or op.name not in _RESHAPING:
+    """Whether `op` hands on the elements of its first operand, in their order, under another shape."""
+    if op.name not in _RESHAPING or len(op.results) != 1:
         return False
-    before, after = shape_of(op.operands[0].type), shape_of(op.results[0].type)
-    return bool(before and after and before[-1] == after[-1] > 0 and prod(before) == prod(after))
+    return op.name != "tfl.pack" or len(op.operands) == 1
 
 
-# A pack of one value, or an unpack into one, only adds or drops an axis.
-_RESHAPING = frozenset(("tfl.reshape", "tfl.squeeze", "tfl.expand_dims", "tfl.pack", "tfl.unpack"))
+def channel_runs(op: TflOp, value: SSAValue) -> Iterator[tuple[SSAValue, slice]]:
+    """Each result of `op` with the run of channels of `value` that it is. Nothing if it is not such a run."""
+    shape = shape_of(value.type)
+    if not shape or not all((part := shape_of(result.type)) and part[:-1] == shape[:-1] for result in op.results):
+        return
+    sizes = [channels(result) or 0 for result in op.results]
+    if op.name in ("tfl.split", "tfl.split_v"):
+        start = 0
+    elif op.name in ("tfl.slice", "tfl.strided_slice") and -1 not in shape:
+        start = _first_channel(op, shape)
+    else:
+        return
+    if start is not None and all(sizes):
+        edges = pairwise(accumulate(sizes, initial=start))
+        yield from ((result, slice(*edge)) for result, edge in zip(op.results, edges, strict=True))
+
+
+def _first_channel(op: TflOp, shape: tuple[int, ...]) -> int | None:
+    begin = constant_value(op.operands[1])
+    if begin is None or len(begin) != len(shape):
+        return None
+    if op.name == "tfl.strided_slice":
+        strides = constant_value(op.operands[3])
+        reshapes = any(op.option(f"{kind}_mask") for kind in ("ellipsis", "new_axis", "shrink_axis"))
+        if strides is None or (strides != 1).any() or reshapes:
+            return None
+        if op.option("begin_mask") >> len(shape) - 1 & 1:
+            return 0
+    return slice(int(begin[-1]), None).indices(shape[-1])[0]

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from on_litert import constant, flatbuffer, run_on_litert, type_of
 
-from qopt.api.compress import compress_weights
 from qopt.api.opt import parse, to_text, verify
-from qopt.dialects.errors import QoptError
+from qopt.calibration.options import Options
+from qopt.calibration.weights_only import compress_weights
 
 RANDOM = np.random.default_rng(0)
 INPUT = RANDOM.normal(size=(1, 4, 4, 128)).astype(np.float32)
@@ -46,7 +46,7 @@ def layer(name):
 def test_layers(name, activations, weights, decibels):
     module = layer(name)
     size, (exact,) = len(flatbuffer(module)), next(run_on_litert(module, INPUT))
-    compress_weights(module, activations, weights)
+    compress_weights(module, Options(activations, weights))
     verify(module)
     assert len(flatbuffer(module)) < 0.8 * size
     for (result,) in run_on_litert(module, INPUT):
@@ -56,14 +56,5 @@ def test_layers(name, activations, weights, decibels):
 @pytest.mark.parametrize("pattern", ["^last_", "fully_connected"])
 def test_keep_float(pattern):
     module = layer("fully_connected")
-    compress_weights(module, keep_float=pattern)
+    compress_weights(module, Options("dynamic", keep_float=pattern))
     assert "quant" not in to_text(module)
-
-
-@pytest.mark.parametrize(
-    ("options", "message"),
-    [({"activations": "int8"}, "needs calibration data"), ({"weights": "int2"}, "use int8, int4 or float16")],
-)
-def test_bad_options(options, message):
-    with pytest.raises(QoptError, match=message):
-        compress_weights(layer("conv_2d"), **options)

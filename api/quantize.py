@@ -1,0 +1,118 @@
+"""Quantizing a model: what `qopt-quantize` does, as one function."""
+
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from xdsl.dialects.builtin import ModuleOp
+
+from qopt.calibration.options import Options
+from qopt.calibration.processes import isolated
+from qopt.calibration.progress import Progress
+from qopt.calibration.summary import Summary
+from qopt.dialects.errors import QoptError
+from qopt.formats import files
+from qopt.formats.flatbuffer import read_model
+
+if TYPE_CHECKING:
+    from qopt.calibration.data import Data
+    from qopt.calibration.lowering import OnStage
+
+Model = files.Path | bytes
+
+
+@dataclass
+class Quantized:
+    model: bytes
+    """The `.tflite` file."""
+    summary: Summary
+
+    def save(self, path: files.Path) -> None:
+        """Write the model whole or not at all: as `.circle` or as MLIR text if `path` ends so."""
+        if os.fspath(path).lower().endswith((".circle", ".mlir")):
+            files.save(read_model(self.model), path, debuginfo=True)
+        else:
+            files.write(path, [self.model])
+
+
+def quantize(
+    model: Model,
+    data: "Data | None" = None,
+    output: files.Path | None = None,
+    *,
+    dump_ir: files.Path | None = None,
+    progress: bool = False,
+    **options: Any,
+) -> Quantized:
+    """Quantize a float model, given as a file or as bytes, and write it to `output` if there is one.
+
+    `data` is a file or folder, arrays by input name, or any iterable of sequences or of steps, which is read once.
+    `options` are those of `qopt-quantize`, with underscores; `state` and `pin` are dictionaries. `dump_ir` is a folder
+    for the IR of each stage. Raises `QoptError`, having written nothing, if the input is at fault.
+    """
+    chosen = Options(**options)
+    if data is None and chosen.needs_data:
+        raise QoptError("integer activations need calibration data; give --data, or use --activations dynamic")
+    if output is not None:
+        _check_destination(output, model, data)
+
+    def work() -> Quantized:
+        module, size = load_model(model)
+        on_stage = _dumper(dump_ir)
+        on_stage("imported", module)
+        with Progress(progress) as meter:
+            if chosen.needs_data and data is not None:
+                from qopt.calibration.quantizer import calibrate_and_quantize
+
+                return Quantized(*calibrate_and_quantize(module, size, data, chosen, meter, on_stage))
+            from qopt.calibration.weights_only import compress
+
+            return Quantized(*compress(module, size, data, chosen, on_stage))
+
+    result = isolated(work) if chosen.needs_data and is_plain_data(data) else work()
+    if output is not None:
+        result.save(output)
+    return result
+
+
+def load_model(model: Model) -> tuple[ModuleOp, int]:
+    """The module, and the size of its file."""
+    source, name = (
+        (model, "model") if isinstance(model, bytes) else (files.read_source(model), files.display_name(model))
+    )
+    return files.to_module(source, name), len(source)
+
+
+def is_plain_data(data: object) -> bool:
+    """Whether reading `data` runs none of the user's code, which might not survive being moved to a child process."""
+    if isinstance(data, list | tuple | Mapping):
+        items: Iterable[object] = data.values() if isinstance(data, dict) else data
+        return isinstance(data, list | tuple | dict) and all(map(is_plain_data, items))
+    return isinstance(data, str | os.PathLike | np.ndarray | float | int)
+
+
+def _check_destination(output: files.Path, *inputs: object) -> None:
+    """Fail before the work, not after it."""
+    path = Path(output)
+    if path.is_dir() or not path.parent.is_dir():
+        raise QoptError("cannot write there; name a file in a folder that exists", place=os.fspath(output))
+    for given in inputs:
+        if isinstance(given, str | os.PathLike) and path.is_file() and os.path.exists(given) and path.samefile(given):
+            raise QoptError(
+                "this is also an input, which would be lost; write to another file", place=os.fspath(output)
+            )
+
+
+def _dumper(folder: files.Path | None) -> "OnStage":
+    numbers = count()
+
+    def dump(stage: str, module: ModuleOp) -> None:
+        if folder is not None:
+            Path(folder).mkdir(parents=True, exist_ok=True)
+            files.save(module, Path(folder, f"{next(numbers)}-{stage}.mlir"), debuginfo=True)
+
+    return dump

@@ -1,0 +1,80 @@
+"""`.npy` and `.npz` files, read a piece at a time so that their size does not matter."""
+
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from math import prod
+from pathlib import Path
+from tokenize import TokenError
+from typing import IO
+
+import numpy as np
+from numpy.lib import format as npy
+
+from qopt.dialects.errors import QoptError
+
+SUFFIXES = (".npy", ".npz")
+
+
+class ArrayReader:
+    """Hands out an array's elements in row-major order."""
+
+    def __init__(self, array: np.ndarray) -> None:
+        self.shape, self.dtype = array.shape, array.dtype
+        self._array, self._position = array, 0
+
+    def take(self, shape: tuple[int, ...]) -> np.ndarray:
+        start, self._position = self._position, self._position + prod(shape)
+        elements = self._array.reshape(-1) if self._array.flags.c_contiguous else self._array.flat
+        return elements[start : self._position].reshape(shape)
+
+
+class _FileReader(ArrayReader):
+    def __init__(self, file: IO[bytes], path: Path, shape: tuple[int, ...], dtype: np.dtype) -> None:
+        self.shape, self.dtype = shape, dtype
+        self._file, self._path = file, path
+
+    def take(self, shape: tuple[int, ...]) -> np.ndarray:
+        with _reading(self._path):
+            return np.frombuffer(self._file.read(prod(shape) * self.dtype.itemsize), self.dtype).reshape(shape)
+
+
+@contextmanager
+def open_arrays(path: Path) -> Iterator[dict[str | None, ArrayReader]]:
+    """The arrays in a file, by name. That of a `.npy` file has none."""
+    with ExitStack() as files:
+        with _reading(path):
+            file = files.enter_context(path.open("rb"))
+            if path.suffix.lower() == ".npy":
+                arrays: dict[str | None, ArrayReader] = {None: _reader(file, path)}
+            else:
+                archive = files.enter_context(zipfile.ZipFile(file))
+                arrays = {
+                    name.removesuffix(".npy"): _reader(files.enter_context(archive.open(name)), path)
+                    for name in archive.namelist()
+                }
+        yield arrays
+
+
+def _reader(file: IO[bytes], path: Path) -> ArrayReader:
+    read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
+    shape, column_major, dtype = read_header(file)
+    if dtype.hasobject:
+        raise QoptError(
+            f"{path} holds Python objects, which are never loaded; "
+            "save plain numbers, and put sequences of different lengths in a folder, one file each"
+        )
+    if column_major:  # Every step is spread over the whole file, so it cannot be streamed.
+        return ArrayReader(_FileReader(file, path, shape, dtype).take(shape[::-1]).T)
+    return _FileReader(file, path, shape, dtype)
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, EOFError, TokenError, zipfile.BadZipFile, zlib.error) as error:
+        raise QoptError(
+            f"{path} is not a whole .npy or .npz file ({error}); save it again with numpy.save or numpy.savez"
+        ) from None

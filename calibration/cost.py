@@ -1,0 +1,56 @@
+"""What running a model costs, estimated from its graph so that no choice depends on a clock."""
+
+from collections import Counter
+from math import prod
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation, SSAValue
+
+from qopt.calibration.graph import is_conduit, is_mover
+from qopt.dialects.tensors import shape_of
+from qopt.dialects.tfl import DequantizeOp, QConstOp, QuantizeOp, WhileOp
+from qopt.dialects.traits import Recurrent, Weighted, trait
+from qopt.passes.analysis.reach import reachable_ops
+from qopt.passes.support import edit
+from qopt.passes.support.tidy import CONSTANTS
+
+# Microseconds in float on one core of a desktop machine.
+_PER_STEP, _PER_OP, _PER_WEIGHT, _PER_PRODUCT, _PER_ELEMENT = 3.0, 0.08, 4e-5, 1e-5, 2e-4
+
+
+def elements(value: SSAValue) -> int:
+    """A dynamic dimension counts as one."""
+    return abs(prod(shape_of(value.type) or ()))
+
+
+def arithmetic(op: Operation) -> int:
+    """How many products, or else results, `op` computes. Moving and converting count for nothing."""
+    if is_mover(op) or is_conduit(op) or op.name in CONSTANTS or isinstance(op, QConstOp | QuantizeOp | DequantizeOp):
+        return 0
+    outputs = sum(map(elements, op.results))
+    if roles := trait(op, Weighted):
+        if roles.channel_axis is None:
+            return outputs * abs((shape_of(op.operands[roles.input].type) or (1,))[-1])
+        weights = op.operands[roles.weights]
+        return outputs * elements(weights) // max((shape_of(weights.type) or (1,) * 4)[roles.channel_axis], 1)
+    if cell := trait(op, Recurrent):
+        steps = abs(prod((shape_of(op.operands[0].type) or ())[:-1]))
+        return steps * sum(elements(op.operands[index]) for index, _ in cell.weights if index < len(op.operands))
+    return max([outputs, *map(elements, op.operands)])
+
+
+def step_seconds(module: ModuleOp) -> float:
+    ops = edit.ops_in(module)
+    repeats = Counter[Operation]()
+    for loop in (op for op in ops if type(op) is WhileOp):
+        # A loop most likely walks along the longest leading axis of what it carries.
+        trips = max((size for value in loop.operands for size in (shape_of(value.type) or ())[:-1]), default=1)
+        repeats.update(dict.fromkeys(reachable_ops(module, [loop]), 2 * trips))
+    micros = _PER_STEP
+    for op in ops:
+        if op.name in CONSTANTS:
+            micros += _PER_WEIGHT * elements(op.results[0])
+        else:
+            work = _PER_OP + _PER_PRODUCT * arithmetic(op) + _PER_ELEMENT * sum(map(elements, op.results))
+            micros += work * (repeats[op] or 1)
+    return micros / 1e6

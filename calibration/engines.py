@@ -1,0 +1,72 @@
+"""The three runtimes behind one small interface."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, Literal, Protocol
+
+import numpy as np
+from ai_edge_litert.interpreter import Interpreter, OpResolverType
+
+Runtime = Literal["xnnpack", "builtin", "micro"]
+RUNTIME_NAMES = {"xnnpack": "LiteRT with XNNPACK", "builtin": "LiteRT's own kernels", "micro": "TFLite Micro"}
+_ARENA_BYTES = 1 << 30  # Only the pages that a model touches take memory.
+
+
+@contextmanager
+def hushed() -> Iterator[None]:
+    """Discard what the runtimes' C++ writes to standard error. Their failures arrive as exceptions too."""
+    saved = os.dup(2)
+    with open(os.devnull, "wb") as nowhere:
+        os.dup2(nowhere.fileno(), 2)
+    try:
+        yield
+    finally:
+        os.dup2(saved, 2)
+        os.close(saved)
+
+
+class Engine(Protocol):
+    """A loaded model. Tensors go by their index in a subgraph."""
+
+    put: Callable[[int, np.ndarray, int], None]
+    invoke: Callable[[int], None]
+    get: Callable[[int, int], np.ndarray]
+
+    def allocate(self, subgraph: int, shapes: dict[int, tuple[int, ...]]) -> None: ...
+
+    def reset_fused_state(self) -> None: ...
+
+
+class LiteRT:
+    def __init__(self, model: bytes, runtime: Runtime) -> None:
+        kernels = OpResolverType.AUTO if runtime == "xnnpack" else OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
+        interpreter = Interpreter(model_content=model, num_threads=1, experimental_op_resolver_type=kernels)
+        # The public way to run a signature allocates again at every step, which costs more than a small model does.
+        self._native: Any = interpreter._interpreter
+        self._model = model
+        self.put, self.invoke, self.get = self._native.SetTensor, self._native.Invoke, self._native.GetTensor
+
+    def allocate(self, subgraph: int, shapes: dict[int, tuple[int, ...]]) -> None:
+        for index, shape in shapes.items():
+            self._native.ResizeInputTensor(index, np.array(shape, np.int32), False, subgraph)
+        self._native.AllocateTensors(subgraph)
+
+    def reset_fused_state(self) -> None:
+        self._native.ResetVariableTensors()
+
+
+class Micro:
+    """TFLite Micro, which runs the first subgraph only and takes tensors by position."""
+
+    def __init__(self, model: bytes, inputs: list[int], outputs: list[int]) -> None:
+        from tflite_micro.python.tflite_micro import runtime  # pyright: ignore[reportMissingImports]
+
+        native = runtime.Interpreter.from_bytes(model, arena_size=_ARENA_BYTES)
+        self.put = lambda index, value, subgraph: native.set_input(value, inputs.index(index))
+        self.invoke = lambda subgraph: native.invoke()
+        self.get = lambda index, subgraph: native.get_output(outputs.index(index))
+        self.reset_fused_state = native.reset
+
+    def allocate(self, subgraph: int, shapes: dict[int, tuple[int, ...]]) -> None:
+        """Shapes are fixed when the model is loaded."""

@@ -1,0 +1,37 @@
+"""From a plan to an integer model, by the passes that `qopt` exposes."""
+
+from collections.abc import Callable
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from qopt.calibration.annotation import annotate
+from qopt.calibration.options import Options
+from qopt.calibration.plan import Plan
+from qopt.calibration.weights import WeightRounder
+from qopt.dialects.context import make_context
+from qopt.passes.lower_to_lookup import LowerToLookupPass
+from qopt.passes.quantize import QuantizePass
+from qopt.passes.quantize_boundaries import QuantizeBoundariesPass
+from qopt.passes.quantize_variables import QuantizeVariablesPass
+
+OnStage = Callable[[str, ModuleOp], None]
+"""Is shown the module after each stage, with the stage's name."""
+
+
+def pipeline(options: Options) -> list[ModulePass]:
+    return [
+        QuantizeVariablesPass(),
+        QuantizeBoundariesPass(entries=options.io != "float32"),
+        LowerToLookupPass(options.target),
+        QuantizePass(integer_only=True),
+    ]
+
+
+def lower(plan: Plan, rounder: WeightRounder, on_stage: OnStage = lambda *_: None) -> ModuleOp:
+    module, context = annotate(plan, rounder), make_context()
+    on_stage("annotated", module)
+    for step in pipeline(plan.layout.options):
+        step.apply(context, module)
+        on_stage(step.name, module)
+    return module

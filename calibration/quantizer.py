@@ -1,0 +1,85 @@
+"""A float model and data in; an integer model and its summary out."""
+
+from collections.abc import Iterator
+
+from xdsl.dialects.builtin import ModuleOp
+
+from qopt.calibration.data import Data
+from qopt.calibration.growth import TIMES_AS_LONG
+from qopt.calibration.judge import Judge, Score
+from qopt.calibration.lowering import OnStage, lower
+from qopt.calibration.options import Options
+from qopt.calibration.pins import check_pins
+from qopt.calibration.plan import Plan
+from qopt.calibration.preparation import expand, make_runnable, operator_name
+from qopt.calibration.progress import Progress
+from qopt.calibration.protocol import open_data
+from qopt.calibration.runner import Protocol
+from qopt.calibration.states import pair_ends
+from qopt.calibration.summary import Summary, summarize
+from qopt.calibration.survey import Survey, survey
+from qopt.calibration.tuning import choose_plan
+from qopt.calibration.verification import has_micro, litert_runtimes, verify_on_runtimes
+from qopt.dialects.verify import verify
+from qopt.formats.flatbuffer import export_model, read_model
+from qopt.passes.state_as_variables import move_state_into_variables
+
+
+def calibrate_and_quantize(
+    module: ModuleOp, size: int, data: Data, options: Options, progress: Progress, on_stage: OnStage
+) -> tuple[bytes, Summary]:
+    """`module` came from a file of `size` bytes, and is used up."""
+    make_runnable(module)
+    export = export_model(module)
+    reference = bytes(export)
+    check_pins(module, list(options.pin))
+    protocol, pieces = open_data(module, reference, data, options.state)
+    pairs = pair_ends(export, protocol)
+    expand(module, options)
+    on_stage("expanded", module)
+
+    found = survey(module, reference, protocol, pairs, pieces, options, progress)
+    judge = Judge(found.bench, litert_runtimes(options.target)[0])
+    plan = choose_plan(found, judge, progress)
+
+    result = lower(plan, judge.rounder(plan.layout), on_stage)
+    if options.state_as_variables and pairs:
+        move_state_into_variables(result, [(pair[1:3], pair[3:]) for pair in pairs])
+        on_stage("state-as-variables", result)
+        pairs = []
+    verify(result)
+    model = bytes(export_model(result))
+    scores = verify_on_runtimes(model, judge, options.target).values()
+
+    summary = summarize(read_model(model), pairs, size, len(model))
+    summary.sequences, summary.steps, summary.state_pairs = found.sequences, found.steps, dict(protocol.pairs)
+    _add_score(summary, min(scores, key=lambda score: score.assured), options)
+    summary.notes += _notes(summary, protocol, found, plan)
+    return model, summary
+
+
+def _add_score(summary: Summary, score: Score, options: Options) -> None:
+    summary.sqnr_db, summary.held_out_sqnr_db, summary.long_stream_sqnr_db = (f and round(f, 2) for f in score)
+    if options.activations == "mixed":
+        summary.target_sqnr_db, summary.target_met = options.target_sqnr, score.assured >= options.target_sqnr
+
+
+def _notes(summary: Summary, protocol: Protocol, found: Survey, plan: Plan) -> Iterator[str]:
+    options = plan.layout.options
+    if summary.target_met is False:
+        yield f"the target of {options.target_sqnr:g} dB is out of reach; this is the best model found"
+    for name in protocol.inferred:
+        yield f"input '{name}' has no data, so it was paired as state with output '{protocol.pairs[name]}'"
+    for state, _ in plan.layout.packings if not options.state_as_variables else ():
+        if state.kind == "pair":
+            yield f"state '{state.name}' packs parts that each have their own scale: start it at zero and copy its bytes"
+    if found.growth and found.growth.unsettled:
+        names = ", ".join(f"'{name}'" for name in found.growth.unsettled)
+        reach = f"streams up to {TIMES_AS_LONG} times as long" if found.bench.long_stream else "streams as long"
+        yield f"state {names} never stops growing; its range holds for {reach} as the data's, so reset it by then"
+    if narrow := sorted({operator_name(op) for group in plan.wide for op in group.ops if plan.op_bits(op) == 8}):
+        yield f"{', '.join(narrow)} stayed int8, by a pin or for lack of a 16-bit kernel on the target"
+    if summary.float_operators:
+        yield f"{', '.join(summary.float_operators)} stayed float"
+    if options.target != "litert" and not has_micro():
+        yield "the model was not run on TFLite Micro; `pip install tflite-micro` adds that check"

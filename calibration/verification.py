@@ -1,0 +1,56 @@
+"""Runs the finished model on every runtime that it is meant for, before it may be written."""
+
+from importlib.util import find_spec
+
+from qopt.calibration.engines import RUNTIME_NAMES, Runtime
+from qopt.calibration.judge import Judge, Score
+from qopt.calibration.processes import parallel_map
+from qopt.calibration.recording import cut
+from qopt.calibration.runner import Runner, RuntimeRefusal
+from qopt.calibration.trial import decibels
+from qopt.dialects.errors import QoptError
+from qopt.dialects.traits import Targets
+
+_MICRO_STEPS = 2
+# Runtimes round differently, but a kernel that is wrong for a model gives something else altogether.
+_LEAST_AGREEMENT_DB = 3
+
+
+def litert_runtimes(target: Targets) -> list[Runtime]:
+    """TFLite Micro's kernels round as LiteRT's own do, so those stand in for it when errors are measured."""
+    return ["builtin"] if target == "micro" else ["xnnpack", "builtin"]
+
+
+def has_micro() -> bool:
+    return find_spec("tflite_micro") is not None
+
+
+def verify_on_runtimes(model: bytes, judge: Judge, target: Targets) -> dict[Runtime, Score]:
+    """The model's scores on LiteRT. TFLite Micro, which is slow, is given a few steps, if it is installed."""
+    runtimes = litert_runtimes(target)
+    runtimes[1:1] = ["micro"] if target != "litert" and has_micro() else []
+
+    def run(runtime: Runtime) -> Score | None:
+        try:
+            return _check_micro(model, judge) if runtime == "micro" else judge.score(model, runtime)
+        except RuntimeRefusal as refusal:
+            other = "litert" if runtime == "micro" else "micro"
+            remedy = f"try --target {other}, or " * (runtime != "builtin") + "leave the op at fault to --keep-float"
+            raise QoptError(f"nothing was written, as {refusal.message}; {remedy}") from None
+
+    return {runtime: score for runtime, score in zip(runtimes, parallel_map(run, runtimes), strict=True) if score}
+
+
+def _check_micro(model: bytes, judge: Judge) -> None:
+    protocol, stream = judge.bench.seen.protocol, cut(judge.bench.seen.streams[0], 0, _MICRO_STEPS)
+    micro, main = Runner(model, protocol, "micro"), protocol.entries[0]
+    is_resized = any(port.name in stream and stream[port.name].shape[1:] != port.shape for port in main.inputs)
+    if is_resized or len(protocol.entries) > 1:  # It runs only the first signature, at the declared shapes.
+        return micro.load()
+    got, wanted = micro.results(stream), Runner(model, protocol, "builtin").results(stream)
+    error = got - wanted if got.shape == wanted.shape else wanted
+    typical = (
+        judge.bench.seen.signal * _MICRO_STEPS / sum(len(next(iter(s.values()))) for s in judge.bench.seen.streams)
+    )
+    if decibels(float(error @ error), max(float(wanted @ wanted), typical)) < _LEAST_AGREEMENT_DB:
+        raise RuntimeRefusal(f"{RUNTIME_NAMES['micro']} gives other results than LiteRT")
