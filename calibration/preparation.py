@@ -22,6 +22,7 @@ from qopt.passes.cse import CsePass
 from qopt.passes.expand_for_integer import ExpandForIntegerPass, runs_fused
 from qopt.passes.fold_into_layers import FoldIntoLayersPass
 from qopt.passes.initialize_variables import InitializeVariablesPass
+from qopt.passes.recover_slice_updates import RecoverSliceUpdatesPass
 from qopt.passes.split_layers import SplitLayersPass
 from qopt.passes.support import edit
 from qopt.passes.support.tidy import CONSTANTS
@@ -36,7 +37,8 @@ def make_runnable(module: ModuleOp) -> None:
             edit.replace(op, op.operands[0])
         elif any(params_of(value.type) for value in op.operands) and not _widens_weights(op):
             raise QoptError(f"the model is already quantized at {op.name}; start from the float model", op)
-    InitializeVariablesPass().apply(make_context(), module)
+    for step in (InitializeVariablesPass(), RecoverSliceUpdatesPass()):
+        step.apply(make_context(), module)
 
 
 def _widens_weights(op: Operation) -> bool:

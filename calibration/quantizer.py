@@ -16,6 +16,7 @@ from qopt.calibration.progress import Progress
 from qopt.calibration.protocol import open_data
 from qopt.calibration.runner import Protocol
 from qopt.calibration.states import pair_ends
+from qopt.calibration.static_shapes import at_declared_shapes, fit_shapes_to_micro
 from qopt.calibration.summary import Summary, summarize
 from qopt.calibration.survey import Survey, survey
 from qopt.calibration.tuning import choose_plan
@@ -35,6 +36,9 @@ def calibrate_and_quantize(
     check_pins(module, list(options.pin))
     protocol, pieces = open_data(module, reference, data, options.state)
     pairs = pair_ends(export, protocol)
+    is_fixed = options.target != "litert" and fit_shapes_to_micro(module)
+    if is_fixed:
+        pieces = at_declared_shapes(pieces, protocol.entries)
     expand(module, options)
     on_stage("expanded", module)
 
@@ -49,12 +53,14 @@ def calibrate_and_quantize(
         pairs = []
     verify(result)
     model = bytes(export_model(result))
-    scores = verify_on_runtimes(model, judge, options.target).values()
+    scores = verify_on_runtimes(model, reference, judge, options.target).values()
 
     summary = summarize(read_model(model), pairs, size, len(model))
     summary.sequences, summary.steps, summary.state_pairs = found.sequences, found.steps, dict(protocol.pairs)
     _add_score(summary, min(scores, key=lambda score: score.assured), options)
     summary.notes += _notes(summary, protocol, found, plan)
+    if is_fixed:
+        summary.notes.append("shapes were fixed as declared, for TFLite Micro; --target litert keeps them resizable")
     return model, summary
 
 

@@ -2,18 +2,19 @@
 
 from importlib.util import find_spec
 
+from qopt.calibration.bench import Bench
 from qopt.calibration.engines import RUNTIME_NAMES, Runtime
 from qopt.calibration.judge import Judge, Score
 from qopt.calibration.processes import parallel_map
-from qopt.calibration.recording import cut
+from qopt.calibration.recording import cut, length
 from qopt.calibration.runner import Runner, RuntimeRefusal
-from qopt.calibration.trial import decibels
+from qopt.calibration.trial import Trial, decibels
 from qopt.dialects.errors import QoptError
 from qopt.dialects.traits import Targets
 
-_MICRO_STEPS = 2
-# Runtimes round differently, but a kernel that is wrong for a model gives something else altogether.
-_LEAST_AGREEMENT_DB = 3
+_MICRO_STEPS = 8
+# Runtimes round differently, but only a kernel that is wrong for a model multiplies the energy of its error so.
+_MOST_EXCESS, _NEGLIGIBLE = 8, 1e-4
 
 
 def litert_runtimes(target: Targets) -> list[Runtime]:
@@ -25,14 +26,14 @@ def has_micro() -> bool:
     return find_spec("tflite_micro") is not None
 
 
-def verify_on_runtimes(model: bytes, judge: Judge, target: Targets) -> dict[Runtime, Score]:
+def verify_on_runtimes(model: bytes, reference: bytes, judge: Judge, target: Targets) -> dict[Runtime, Score]:
     """The model's scores on LiteRT. TFLite Micro, which is slow, is given a few steps, if it is installed."""
     runtimes = litert_runtimes(target)
     runtimes[1:1] = ["micro"] if target != "litert" and has_micro() else []
 
     def run(runtime: Runtime) -> Score | None:
         try:
-            return _check_micro(model, judge) if runtime == "micro" else judge.score(model, runtime)
+            return _check_micro(model, reference, judge.bench) if runtime == "micro" else judge.score(model, runtime)
         except RuntimeRefusal as refusal:
             other = "litert" if runtime == "micro" else "micro"
             remedy = f"try --target {other}, or " * (runtime != "builtin") + "leave the op at fault to --keep-float"
@@ -41,16 +42,19 @@ def verify_on_runtimes(model: bytes, judge: Judge, target: Targets) -> dict[Runt
     return {runtime: score for runtime, score in zip(runtimes, parallel_map(run, runtimes), strict=True) if score}
 
 
-def _check_micro(model: bytes, judge: Judge) -> None:
-    protocol, stream = judge.bench.seen.protocol, cut(judge.bench.seen.streams[0], 0, _MICRO_STEPS)
-    micro, main = Runner(model, protocol, "micro"), protocol.entries[0]
+def _check_micro(model: bytes, reference: bytes, bench: Bench) -> None:
+    """Its error must be like that of LiteRT's kernels on the same steps."""
+    protocol, stream = bench.seen.protocol, cut(bench.screening.streams[0], 0, _MICRO_STEPS)
+    main = protocol.entries[0]
     is_resized = any(port.name in stream and stream[port.name].shape[1:] != port.shape for port in main.inputs)
     if is_resized or len(protocol.entries) > 1:  # It runs only the first signature, at the declared shapes.
-        return micro.load()
-    got, wanted = micro.results(stream), Runner(model, protocol, "builtin").results(stream)
-    error = got - wanted if got.shape == wanted.shape else wanted
-    typical = (
-        judge.bench.seen.signal * _MICRO_STEPS / sum(len(next(iter(s.values()))) for s in judge.bench.seen.streams)
-    )
-    if decibels(float(error @ error), max(float(wanted @ wanted), typical)) < _LEAST_AGREEMENT_DB:
-        raise RuntimeRefusal(f"{RUNTIME_NAMES['micro']} gives other results than LiteRT")
+        return Runner(model, protocol, "micro").load()
+    trial = Trial.of(reference, protocol, [stream])
+    noise, allowed = trial.noise(model, "micro"), _MOST_EXCESS * trial.noise(model, "builtin")
+    if noise <= allowed + _NEGLIGIBLE * trial.signal:
+        return
+    # These few steps may just have been lucky for LiteRT.
+    share = length(stream) / sum(map(length, bench.seen.streams))
+    if noise > _MOST_EXCESS * share * bench.seen.noise(model, "builtin"):
+        reached = decibels(noise, trial.signal)
+        raise RuntimeRefusal(f"{RUNTIME_NAMES['micro']} gives other results than LiteRT, at only {reached:.0f} dB")

@@ -66,6 +66,13 @@ class Rearranges(OpTrait):
 
 
 @dataclass(frozen=True)
+class ShapedBy(OpTrait):
+    """The values of these operands, and not just their shapes, decide the shape of the result."""
+
+    operands: tuple[int, ...]
+
+
+@dataclass(frozen=True)
 class FixedOutput(OpTrait):
     """The kernel dictates the result's parameters: these at int8, and `scale16` with zero point 0 at int16.
 

@@ -22,6 +22,7 @@ from qopt.dialects.traits import (
     Rearranges,
     Recurrent,
     SameScale,
+    ShapedBy,
     StateOperands,
     Weighted,
 )
@@ -34,6 +35,7 @@ ONLY_LITERT = Quantizable(), Kernels(micro=())
 MOVES = SameScale()
 MOVES_UNCHECKED = SameScale(in_converter=False)
 BY_CHANNEL = Homogeneous()
+SIZED = ShapedBy((1,))
 ROWS = DynamicRange((1,), channel_axis=0, int4=True)
 
 LAYERS = [
@@ -51,6 +53,7 @@ LAYERS = [
         "output_shape weights input bias?",
         *EVERYWHERE,
         Weighted(input=2, bias=3),
+        ShapedBy((0,)),
         DynamicRange((1,), channel_axis=0, always=True),
     ),
     OpSpec(
@@ -193,37 +196,39 @@ REDUCTIONS = [
     OpSpec("reduce_min", "input axes", *MICRO_8_BIT, MOVES, BY_CHANNEL),
     OpSpec("arg_max", "input dim", *ONLY_8_BIT),
     OpSpec("arg_min", "input dim", *ONLY_8_BIT),
-    OpSpec("topk_v2", "input k", *ONLY_LITERT, MOVES, results=2),
+    OpSpec("topk_v2", "input k", *ONLY_LITERT, MOVES, SIZED, results=2),
 ]
 
 MOVEMENT = [
-    OpSpec("reshape", "input shape", *EVERYWHERE, MOVES, BY_CHANNEL, Rearranges(), folds.RESHAPES),
+    OpSpec("reshape", "input shape", *EVERYWHERE, MOVES, SIZED, BY_CHANNEL, Rearranges(), folds.RESHAPES),
     OpSpec("squeeze", "input", *EVERYWHERE, MOVES, BY_CHANNEL, folds.SQUEEZES),
     OpSpec("expand_dims", "input dim", *EVERYWHERE, MOVES, BY_CHANNEL),
-    OpSpec("broadcast_to", "input shape", *EVERYWHERE, MOVES),
+    OpSpec("broadcast_to", "input shape", *EVERYWHERE, MOVES, SIZED),
     OpSpec("reverse_v2", "input axis", *EVERYWHERE, MOVES_UNCHECKED, folds.REVERSES),
     OpSpec("transpose", "input perm", *EVERYWHERE, MOVES, Rearranges(permutation=1), folds.TRANSPOSES),
-    OpSpec("slice", "input begin size", *EVERYWHERE, MOVES, BY_CHANNEL, folds.SLICES),
-    OpSpec("strided_slice", "input begin end strides", *EVERYWHERE, MOVES, BY_CHANNEL, folds.STRIDES),
+    OpSpec("slice", "input begin size", *EVERYWHERE, MOVES, ShapedBy((2,)), BY_CHANNEL, folds.SLICES),
+    OpSpec(
+        "strided_slice", "input begin end strides", *EVERYWHERE, MOVES, ShapedBy((1, 2, 3)), BY_CHANNEL, folds.STRIDES
+    ),
     OpSpec("split", "split_dim value", *EVERYWHERE, MOVES, BY_CHANNEL, results=None),
-    OpSpec("split_v", "value size_splits split_dim", *EVERYWHERE, MOVES, BY_CHANNEL, results=None),
+    OpSpec("split_v", "value size_splits split_dim", *EVERYWHERE, MOVES, ShapedBy((1,)), BY_CHANNEL, results=None),
     OpSpec("concatenation", "values*", *EVERYWHERE, BY_CHANNEL, SameScale(except_uint8=True), folds.CONCATENATES),
     OpSpec("pack", "values*", *EVERYWHERE, MOVES, BY_CHANNEL),
     OpSpec("unpack", "input", *EVERYWHERE, MOVES, BY_CHANNEL, results=None),
-    OpSpec("pad", "input padding", *EVERYWHERE, MOVES, BY_CHANNEL, folds.PADS),
-    OpSpec("padv2", "input padding constant_values", *EVERYWHERE, MOVES),
-    OpSpec("mirror_pad", "input pad", *MICRO_8_BIT, MOVES, BY_CHANNEL),
+    OpSpec("pad", "input padding", *EVERYWHERE, MOVES, SIZED, BY_CHANNEL, folds.PADS),
+    OpSpec("padv2", "input padding constant_values", *EVERYWHERE, MOVES, SIZED),
+    OpSpec("mirror_pad", "input pad", *MICRO_8_BIT, MOVES, SIZED, BY_CHANNEL),
     OpSpec("select", "condition x y", *ONLY_LITERT, MOVES),
     OpSpec("select_v2", "condition x y", *EVERYWHERE, MOVES),
     OpSpec("dynamic_update_slice", "operand update start_indices", *EVERYWHERE, MOVES, BY_CHANNEL),
     OpSpec("gather", "params indices", *MICRO_8_BIT, MOVES, DynamicRange((0,), kernel=False)),
     OpSpec("gather_nd", "params indices", *MICRO_8_BIT, MOVES),
-    OpSpec("fill", "dims input", *MICRO_8_BIT, MOVES),
-    OpSpec("tile", "input multiples", *ONLY_LITERT, MOVES),
-    OpSpec("resize_nearest_neighbor", "input size", *EVERYWHERE, MOVES, BY_CHANNEL),
-    OpSpec("resize_bilinear", "input size", *MICRO_8_BIT, MOVES, BY_CHANNEL),
-    OpSpec("space_to_batch_nd", "input block_shape paddings", *MICRO_8_BIT, MOVES),
-    OpSpec("batch_to_space_nd", "input block_shape indices", *MICRO_8_BIT, MOVES),
+    OpSpec("fill", "dims input", *MICRO_8_BIT, MOVES, ShapedBy((0,))),
+    OpSpec("tile", "input multiples", *ONLY_LITERT, MOVES, SIZED),
+    OpSpec("resize_nearest_neighbor", "input size", *EVERYWHERE, MOVES, SIZED, BY_CHANNEL),
+    OpSpec("resize_bilinear", "input size", *MICRO_8_BIT, MOVES, SIZED, BY_CHANNEL),
+    OpSpec("space_to_batch_nd", "input block_shape paddings", *MICRO_8_BIT, MOVES, ShapedBy((1, 2))),
+    OpSpec("batch_to_space_nd", "input block_shape indices", *MICRO_8_BIT, MOVES, ShapedBy((1, 2))),
     OpSpec("space_to_depth", "input", *ONLY_8_BIT, MOVES),
     OpSpec("depth_to_space", "input", *ONLY_8_BIT, MOVES),
     OpSpec("shape", "input", *EVERYWHERE),
@@ -238,7 +243,7 @@ UNTRIED = [
     OpSpec("one_hot", "indices depth on_value off_value", Quantizable()),
     OpSpec("reverse_sequence", "input seq_lengths", Quantizable()),
     OpSpec("sparse_to_dense", "sparse_indices output_shape sparse_values default_value", Quantizable()),
-    OpSpec("unique", "input", Quantizable(), results=2),
+    OpSpec("unique", "input", Quantizable(), ShapedBy((0,)), results=2),
 ]
 
 SPECS = {spec.name: spec for spec in (*LAYERS, *RECURRENT, *UNARY, *BINARY, *REDUCTIONS, *MOVEMENT, *UNTRIED)}

@@ -4,11 +4,11 @@ from xdsl.traits import MemoryReadEffect, MemoryWriteEffect
 
 from qopt.dialects.tfl.base import OpSpec
 from qopt.dialects.tfl.folds import CONVERTS
-from qopt.dialects.traits import StateOperands
+from qopt.dialects.traits import ShapedBy, StateOperands
 
 _BY_OPERANDS = {
     "input": "bitcast bucketize complex_abs densify imag local_response_normalization logical_not "
-    "rank real where zeros_like",
+    "rank real zeros_like",
     "lhs rhs": "atan2 bitwise_xor floor_div floor_mod logical_and logical_or right_shift",
     "input axes": "cumsum reduce_all reduce_any",
     "input segment_ids num_segments": "unsorted_segment_max unsorted_segment_min unsorted_segment_prod "
@@ -23,9 +23,10 @@ _ROWS = [
     OpSpec("dilate", "input dilations padding_value"),
     OpSpec("non_max_suppression_v4", "boxes scores max_output_size iou_threshold score_threshold", results=2),
     OpSpec("non_max_suppression_v5", "boxes scores max_output_size iou_threshold score_threshold sigma", results=3),
-    OpSpec("range", "start limit delta"),
+    OpSpec("range", "start limit delta", ShapedBy((0, 1, 2))),
+    OpSpec("where", "input", ShapedBy((0,))),
     OpSpec("rfft2d", "input fft_length"),
-    OpSpec("segment_sum", "input segment_ids"),
+    OpSpec("segment_sum", "input segment_ids", ShapedBy((1,))),
     OpSpec("multinomial", "logits num_samples", effects=None),
     OpSpec("random_standard_normal", "shape", effects=None),
     OpSpec("random_uniform", "shape", effects=None),
