@@ -15,6 +15,7 @@ from numpy.lib import format as npy
 from qopt.dialects.errors import QoptError
 
 SUFFIXES = (".npy", ".npz")
+_UNNAMED = "arr_0"  # What numpy.savez calls an array that it is given without a name.
 
 
 class ArrayReader:
@@ -36,8 +37,11 @@ class _FileReader(ArrayReader):
         self._file, self._path = file, path
 
     def take(self, shape: tuple[int, ...]) -> np.ndarray:
+        size = prod(shape) * self.dtype.itemsize
         with _reading(self._path):
-            return np.frombuffer(self._file.read(prod(shape) * self.dtype.itemsize), self.dtype).reshape(shape)
+            if len(content := self._file.read(size)) < size:
+                raise EOFError("it ends early")
+            return np.frombuffer(content, self.dtype).reshape(shape)
 
 
 @contextmanager
@@ -46,7 +50,7 @@ def open_arrays(path: Path) -> Iterator[dict[str | None, ArrayReader]]:
     with ExitStack() as files:
         with _reading(path):
             file = files.enter_context(path.open("rb"))
-            if path.suffix.lower() == ".npy":
+            if file.peek().startswith(npy.MAGIC_PREFIX):
                 arrays: dict[str | None, ArrayReader] = {None: _reader(file, path)}
             else:
                 archive = files.enter_context(zipfile.ZipFile(file))
@@ -54,6 +58,8 @@ def open_arrays(path: Path) -> Iterator[dict[str | None, ArrayReader]]:
                     name.removesuffix(".npy"): _reader(files.enter_context(archive.open(name)), path)
                     for name in archive.namelist()
                 }
+                if list(arrays) == [_UNNAMED]:
+                    arrays = {None: arrays[_UNNAMED]}
         yield arrays
 
 
@@ -62,8 +68,9 @@ def _reader(file: IO[bytes], path: Path) -> ArrayReader:
     shape, column_major, dtype = read_header(file)
     if dtype.hasobject:
         raise QoptError(
-            f"{path} holds Python objects, which are never loaded; "
-            "save plain numbers, and put sequences of different lengths in a folder, one file each"
+            "it holds Python objects, which are never loaded; "
+            "save plain numbers, and put sequences of different lengths in a folder, one file each",
+            place=str(path),
         )
     if column_major:  # Every step is spread over the whole file, so it cannot be streamed.
         return ArrayReader(_FileReader(file, path, shape, dtype).take(shape[::-1]).T)
@@ -74,7 +81,9 @@ def _reader(file: IO[bytes], path: Path) -> ArrayReader:
 def _reading(path: Path) -> Iterator[None]:
     try:
         yield
-    except (ValueError, EOFError, TokenError, zipfile.BadZipFile, zlib.error) as error:
+    except OSError as error:
+        raise QoptError(f"cannot read the data: {error.strerror or error}", place=str(path)) from None
+    except (ValueError, EOFError, RuntimeError, SyntaxError, TokenError, zipfile.BadZipFile, zlib.error) as error:
         raise QoptError(
-            f"{path} is not a whole .npy or .npz file ({error}); save it again with numpy.save or numpy.savez"
+            f"not a whole .npy or .npz file ({error}); save it again with numpy.save or numpy.savez", place=str(path)
         ) from None

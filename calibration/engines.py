@@ -8,6 +8,8 @@ from typing import Any, Literal, Protocol
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
+from qopt.dialects.errors import QoptError
+
 Runtime = Literal["xnnpack", "builtin", "micro"]
 RUNTIME_NAMES = {"xnnpack": "LiteRT with XNNPACK", "builtin": "LiteRT's own kernels", "micro": "TFLite Micro"}
 _ARENA_BYTES = 1 << 30  # Only the pages that a model touches take memory.
@@ -60,7 +62,10 @@ class Micro:
     """TFLite Micro, which runs the first subgraph only and takes tensors by position."""
 
     def __init__(self, model: bytes, inputs: list[int], outputs: list[int]) -> None:
-        from tflite_micro.python.tflite_micro import runtime  # pyright: ignore[reportMissingImports]
+        try:
+            from tflite_micro.python.tflite_micro import runtime  # pyright: ignore[reportMissingImports]
+        except ImportError:
+            raise QoptError("TFLite Micro is not installed; run `pip install tflite-micro`") from None
 
         native = runtime.Interpreter.from_bytes(model, arena_size=_ARENA_BYTES)
         self.put = lambda index, value, subgraph: native.set_input(value, inputs.index(index))

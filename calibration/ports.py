@@ -1,6 +1,7 @@
 """A model's inputs and outputs, as LiteRT sees them."""
 
 from collections import Counter
+from collections.abc import Collection, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -67,26 +68,38 @@ def read_entries(model: bytes) -> list[Entry]:
     ]
 
 
-def named_like(entries: list[Entry], original: list[Entry]) -> list[Entry]:
-    """`entries` under the names that `original` uses, matched by position if a quantizer has renamed them."""
+def named_like(entries: list[Entry], original: list[Entry], pairs: Mapping[str, str]) -> list[Entry]:
+    """`entries` under the names that `original` uses. The ends of `pairs` may be missing, as they can be variables."""
     if len(entries) != len(original):
         raise QoptError(f"the models have {len(original)} and {len(entries)} signatures; give two forms of one model")
+    by_key = {entry.key: entry for entry in entries}
+    if by_key.keys() == {entry.key for entry in original}:
+        entries = [by_key[entry.key] for entry in original]
     return [
-        entry._replace(inputs=_like(entry.inputs, other.inputs), outputs=_like(entry.outputs, other.outputs))
+        Entry(
+            other.key,
+            entry.subgraph,
+            _like(entry.inputs, other.inputs, pairs.keys(), "inputs"),
+            _like(entry.outputs, other.outputs, pairs.values(), "outputs"),
+        )
         for entry, other in zip(entries, original, strict=True)
     ]
 
 
-def _like(ports: list[Port], original: list[Port]) -> list[Port]:
-    shapes = {port.name: port.shape for port in original}
-    if all(shapes.get(port.name) == port.shape for port in ports):
-        return ports
-    if [port.shape for port in ports] != list(shapes.values()):
-        raise QoptError(
-            f"the models' inputs or outputs differ: {shapes} against "
-            f"{ {port.name: port.shape for port in ports} }; give two forms of one model"
-        )
-    return [port._replace(name=name) for port, name in zip(ports, shapes, strict=True)]
+def _like(ports: list[Port], original: list[Port], optional: Collection[str], side: str) -> list[Port]:
+    """Match by signature name, else by tensor name, else by position. A converter may shuffle numbered tensor names."""
+    for field in ("alias", "name"):
+        known = {getattr(port, field): port for port in original if getattr(port, field) is not None}
+        if all(getattr(port, field) in known for port in ports):
+            matches = [known[getattr(port, field)] for port in ports]
+            break
+    else:
+        matches = [port for port in original if len(ports) == len(original) or port.name not in optional]
+    is_whole = all(port in matches or port.name in optional for port in original)
+    if not is_whole or [port.shape for port in ports] != [port.shape for port in matches]:
+        first, second = (", ".join(f"{port} {list(port.shape)}" for port in both) for both in (original, ports))
+        raise QoptError(f"the models' {side} differ: {first} against {second}; give two forms of one model")
+    return [port._replace(name=match.name) for port, match in zip(ports, matches, strict=True)]
 
 
 def _ports(details: list[dict[str, Any]], aliases: list[str] | None = None) -> list[Port]:

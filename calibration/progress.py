@@ -8,7 +8,7 @@ _QUIET_SECONDS, _REFRESH_SECONDS = 0.5, 0.1
 
 class Progress:
     def __init__(self, shown: bool = False) -> None:
-        self._shown, self._drawn = shown, False
+        self._shown = shown
         self._next_draw = time.monotonic() + _QUIET_SECONDS
         self._task, self._done, self._total = "", 0, None
 
@@ -22,11 +22,11 @@ class Progress:
         if self._shown and time.monotonic() >= self._next_draw:
             state = f"{min(self._done / self._total, 1):.0%}" if self._total else f"{self._done:,} steps"
             print(f"\r\x1b[K{self._task}: {state}", end="", file=sys.stderr, flush=True)
-            self._next_draw, self._drawn = time.monotonic() + _REFRESH_SECONDS, True
+            self._next_draw = time.monotonic() + _REFRESH_SECONDS
 
     def __enter__(self) -> "Progress":
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self._drawn:
+        if self._shown:  # A child process may have drawn the line.
             print("\r\x1b[K", end="", file=sys.stderr, flush=True)

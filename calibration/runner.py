@@ -8,6 +8,7 @@ import numpy as np
 
 from qopt.calibration.engines import RUNTIME_NAMES, Engine, LiteRT, Micro, Runtime, hushed
 from qopt.calibration.ports import Entry, Port, named_like, read_entries
+from qopt.calibration.processes import isolated
 from qopt.dialects.errors import QoptError
 
 Stream = dict[str, np.ndarray]
@@ -38,11 +39,11 @@ class Runner:
         """`renamed` says that the model's inputs and outputs may not have the protocol's names."""
         self._model, self._protocol, self._runtime = model, protocol, runtime
         entries = entries_of(model)
-        self.entries = named_like(entries, protocol.entries) if renamed else entries
-        self._inputs = {port.name: port for entry in self.entries for port in entry.inputs}
+        self.entries = named_like(entries, protocol.entries, protocol.pairs) if renamed else entries
+        self.inputs = {port.name: port for entry in self.entries for port in entry.inputs}
         self.outputs = {port.name: port for entry in self.entries for port in entry.outputs}
         # A model that keeps its state in variables has lost the pairs.
-        self.pairs = {state: source for state, source in protocol.pairs.items() if state in self._inputs}
+        self.pairs = {state: source for state, source in protocol.pairs.items() if state in self.inputs}
         self._engine: Engine | None = None
         self._state: dict[str, np.ndarray] = {}
         self._shapes: dict[tuple[int, int], tuple[int, ...]] = {}
@@ -59,7 +60,7 @@ class Runner:
 
     def run(self, stream: Stream, *, fresh: bool) -> dict[str, list[np.ndarray]]:
         """Run the steps of `stream`, from the initial state if `fresh`. Return each output at each step, as stored."""
-        feeds = {name: self._inputs[name].encode(steps) for name, steps in stream.items()}
+        feeds = {name: self.inputs[name].encode(steps) for name, steps in stream.items()}
         longest = max(map(len, feeds.values()))
         outputs: dict[str, list[np.ndarray]] = {}
         with _guarded(self._runtime):
@@ -86,7 +87,7 @@ class Runner:
             self._engine, self._shapes = self._load(), {}
         else:
             self._engine.reset_fused_state()
-        self._state = {name: (port := self._inputs[name]).encode(np.zeros(port.shape)) for name in self.pairs}
+        self._state = {name: (port := self.inputs[name]).encode(np.zeros(port.shape)) for name in self.pairs}
         return self._engine
 
     def _load(self) -> Engine:
@@ -107,7 +108,7 @@ class Runner:
         states = [port for port in entry.inputs if port.name in self.pairs]
         results = [(port.index, outputs.setdefault(port.name, []).append) for port in entry.outputs]
         feedback = [
-            (name, outputs[port.name], port, self._inputs[name])
+            (name, outputs[port.name], port, self.inputs[name])
             for name, source in self.pairs.items()
             for port in entry.outputs
             if port.name == source
@@ -142,7 +143,7 @@ def entries_of(model: bytes) -> list[Entry]:
 
 
 def check_loads(model: bytes) -> None:
-    Runner(model, Protocol(entries_of(model), {}), "builtin").load()
+    isolated(lambda: Runner(model, Protocol(entries_of(model), {}), "builtin").load())
 
 
 @contextmanager
