@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from itertools import count
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -11,11 +12,12 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
 from qopt.calibration.options import Options
-from qopt.calibration.processes import isolated
 from qopt.calibration.progress import Progress
+from qopt.calibration.relay import isolated_on
 from qopt.calibration.summary import Summary
 from qopt.dialects.errors import QoptError
 from qopt.formats import files
+from qopt.formats.destinations import check_destinations
 from qopt.formats.flatbuffer import read_model
 
 if TYPE_CHECKING:
@@ -57,23 +59,21 @@ def quantize(
     chosen = Options(**options)
     if data is None and chosen.needs_data:
         raise QoptError("integer activations need calibration data; give --data, or use --activations dynamic")
-    if output is not None:
-        _check_destination(output, model, data)
+    check_destinations([output], [model, data])
+    module, size = load_model(model)
+    on_stage = _dumper(dump_ir)
+    on_stage("imported", module)
+    with Progress(progress) as meter:
+        # Each way imports only what it needs: start-up is much of a small model's time.
+        if chosen.needs_data:
+            from qopt.calibration.quantizer import calibrate_and_quantize
 
-    def work() -> Quantized:
-        module, size = load_model(model)
-        on_stage = _dumper(dump_ir)
-        on_stage("imported", module)
-        with Progress(progress) as meter:
-            if chosen.needs_data and data is not None:
-                from qopt.calibration.quantizer import calibrate_and_quantize
-
-                return Quantized(*calibrate_and_quantize(module, size, data, chosen, meter, on_stage))
+            work = partial(calibrate_and_quantize, module, size, options=chosen, progress=meter, on_stage=on_stage)
+        else:
             from qopt.calibration.weights_only import compress
 
-            return Quantized(*compress(module, size, data, chosen, on_stage))
-
-    result = isolated(work) if chosen.needs_data and is_plain_data(data) else work()
+            work = partial(compress, module, size, options=chosen, on_stage=on_stage)
+        result = Quantized(*(work(None) if data is None else isolated_on(data, work)))
     if output is not None:
         result.save(output)
     return result
@@ -85,26 +85,6 @@ def load_model(model: Model) -> tuple[ModuleOp, int]:
         (model, "model") if isinstance(model, bytes) else (files.read_source(model), files.display_name(model))
     )
     return files.to_module(source, name), len(source)
-
-
-def is_plain_data(data: object) -> bool:
-    """Whether reading `data` runs none of the user's code, which might not survive being moved to a child process."""
-    if isinstance(data, list | tuple | Mapping):
-        items: Iterable[object] = data.values() if isinstance(data, dict) else data
-        return isinstance(data, list | tuple | dict) and all(map(is_plain_data, items))
-    return isinstance(data, str | os.PathLike | np.ndarray | float | int)
-
-
-def _check_destination(output: files.Path, *inputs: object) -> None:
-    """Fail before the work, not after it."""
-    path = Path(output)
-    if path.is_dir() or not path.parent.is_dir():
-        raise QoptError("cannot write there; name a file in a folder that exists", place=os.fspath(output))
-    for given in inputs:
-        if isinstance(given, str | os.PathLike) and path.is_file() and os.path.exists(given) and path.samefile(given):
-            raise QoptError(
-                "this is also an input, which would be lost; write to another file", place=os.fspath(output)
-            )
 
 
 def _dumper(folder: files.Path | None) -> "OnStage":

@@ -3,8 +3,6 @@
 One layer's rows take a gain and an offset, and the next one's columns undo them, which changes nothing in float.
 """
 
-# A channel that calibration saw little of may go further on other data, so it is not stretched all the way.
-import os
 from typing import cast
 
 import numpy as np
@@ -12,12 +10,14 @@ from xdsl.ir import Operation
 
 from qopt.calibration.channels import Channels
 from qopt.calibration.graph import Copy
+from qopt.calibration.headroom import likely_peaks
 from qopt.calibration.layout import Layout
 from qopt.calibration.observer import Seen
 from qopt.passes.support.layers import Layer
 from qopt.passes.support.tidy import erase_dead_ops
 
-_STRENGTH, _MOST_GAIN = float(os.environ.get("EQ_S", 0.8)), float(os.environ.get("EQ_G", 32))
+# A channel that calibration saw little of may go further on other data, so it is not stretched all the way.
+_STRENGTH, _MOST_GAIN = 0.8, 32
 
 _Extremes = tuple[np.ndarray, np.ndarray, np.ndarray]
 """The numbers of some channels, and the least and the greatest value of each."""
@@ -28,7 +28,7 @@ def equalized(layout: Layout) -> Layout:
     channels, seen = Channels(layout.module), layout.seen
     watched = {value for value in seen if value in channels}
     scalable = channels.scalable.copy()
-    for value in [value for value in watched if np.shape(seen[value].least)[-1:] != channels[value].shape]:
+    for value in [value for value in watched if seen[value].least.shape[1:][-1:] != channels[value].shape]:
         scalable[channels[value]] = False
         watched.remove(value)
     groups = [[_extremes(channels[v], seen[v]) for v in group.values if v in watched] for group in layout.groups]
@@ -55,7 +55,7 @@ def _layer(op: Operation) -> Layer:
 
 
 def _extremes(numbers: np.ndarray, seen: Seen) -> _Extremes:
-    return numbers, seen.least.reshape(-1, len(numbers)).min(0), seen.greatest.reshape(-1, len(numbers)).max(0)
+    return numbers, -likely_peaks(-seen.least), likely_peaks(seen.greatest)
 
 
 def _centres(groups: list[_Extremes], shiftable: np.ndarray) -> np.ndarray:

@@ -1,6 +1,5 @@
 """Builds plans into integer models, and scores those on a real runtime."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 from qopt.calibration.bench import Bench
@@ -57,8 +56,3 @@ class Judge:
             decibels(held_out_noise, held_out.signal),
             long_stream and long_stream.sqnr(model, runtime),
         )
-
-
-def best_of(candidates: Sequence[Candidate]) -> Candidate:
-    """Of equals, the first."""
-    return max(candidates, key=lambda candidate: candidate.score.merit)

@@ -12,12 +12,13 @@ from qopt.calibration.runner import Protocol, Runner, Stream
 from qopt.calibration.taps import UNUSED_ROW, Tap, tap
 
 _ELEMENTS_AT_ONCE = 1 << 19
+_FOLDS, _MOST_FOLDED_ELEMENTS = 8, 1 << 23
 _SAMPLED_ELEMENTS, _MOST_SAMPLES = 1 << 23, 4096
 
 
 @dataclass
 class Seen:
-    """What a tensor held: each element's extremes, and perhaps some whole values of it."""
+    """What a tensor held: each element's extremes in each of a few folds of the data, and perhaps some whole values."""
 
     least: np.ndarray
     greatest: np.ndarray
@@ -40,33 +41,31 @@ Observations = dict[SSAValue, Seen]
 
 
 class _Accumulator:
-    """The extremes of all rows, and the leading `sampled_width` elements of evenly spaced ones."""
+    """The extremes of all rows, and the sampled columns, which come first, of evenly spaced ones."""
 
-    def __init__(self, source: Tap, sampled: Collection[SSAValue], capacity: int) -> None:
+    def __init__(self, source: Tap, sampled: Collection[SSAValue], capacity: int, folds: int) -> None:
         self.tap, self._sampled = source, sampled
-        self._least, self._greatest = (np.full(_width(source), end, np.float32) for end in (np.inf, -np.inf))
+        self._least, self._greatest = (np.full((folds, _width(source)), end, np.float32) for end in (np.inf, -np.inf))
         self._samples = np.empty((capacity, _width(source, sampled)), np.float32)
         self._kept, self._stride, self._count = 0, 1, 0
 
-    def add(self, steps: list[np.ndarray]) -> None:
-        rows = np.concatenate(steps)
+    def add(self, steps: list[np.ndarray], fold: int) -> None:
+        rows = extremes = np.concatenate(steps)
         if self.tap.is_summary:
             summaries = rows.reshape(len(steps), -1, rows.shape[1])
-            self._widen(summaries[:, :2].reshape(-1, rows.shape[1]))
+            extremes = summaries[:, :2].reshape(-1, rows.shape[1])
             rows = summaries[:, 2:][summaries[:, 2:, 0] != UNUSED_ROW]
-        else:
-            self._widen(rows)
+        if len(extremes):
+            self._widen(extremes, fold % len(self._least))
         if self._samples.size:
             self._sample(rows[:, : self._samples.shape[1]])
 
-    def _widen(self, rows: np.ndarray) -> None:
-        if not len(rows):
-            return
+    def _widen(self, rows: np.ndarray, fold: int) -> None:
         least, greatest = rows.min(0), rows.max(0)
         if not np.isfinite([least.min(), greatest.max()]).all():  # A mask may hold -inf, which no range can.
-            return self._widen(np.where(np.isfinite(rows), rows, 0))
-        np.minimum(self._least, least, out=self._least)
-        np.maximum(self._greatest, greatest, out=self._greatest)
+            return self._widen(np.where(np.isfinite(rows), rows, 0), fold)
+        np.minimum(self._least[fold], least, out=self._least[fold])
+        np.maximum(self._greatest[fold], greatest, out=self._greatest[fold])
 
     def _sample(self, rows: np.ndarray) -> None:
         while self._kept + len(chosen := rows[-self._count % self._stride :: self._stride]) > len(self._samples):
@@ -78,15 +77,18 @@ class _Accumulator:
         self._count += len(rows)
 
     def observations(self) -> Observations:
+        used = np.isfinite(self._least[:, 0])
+        # A branch that was never taken counts as zero.
+        extremes = (self._least[used], self._greatest[used]) if used.any() else np.zeros((2, *self._least[:1].shape))
         found, start = {}, 0
-        self._widen(np.zeros((int(np.isinf(self._least[0])), len(self._least)), np.float32))  # It never ran.
         for value, shape, only_extremes in self.tap.columns:
             span = slice(start, start := start + prod(shape))
-            found[value] = seen = Seen(self._least[span].reshape(shape), self._greatest[span].reshape(shape))
+            least, greatest = (side[:, span].reshape(-1, *shape) for side in extremes)
             if only_extremes:
-                seen.least, seen.greatest = seen.least.min(), seen.greatest.max()
-            elif value in self._sampled and self._kept:
-                seen.samples = self._samples[: self._kept, span].reshape(-1, *shape)
+                found[value] = Seen(least.min(1), greatest.max(1))
+            else:
+                samples = self._samples[: self._kept, span] if value in self._sampled and self._kept else None
+                found[value] = Seen(least, greatest, None if samples is None else samples.reshape(-1, *shape))
         return found
 
 
@@ -102,18 +104,24 @@ class Observer:
         self._runner = Runner(tapped.model, protocol._replace(has_variables=has_variables), runtime)
         sampled_width = sum(_width(source, sampled) for source in tapped.taps)
         capacity = min(max(_SAMPLED_ELEMENTS // max(sampled_width, 1), 3), _MOST_SAMPLES)
-        self._accumulators = [_Accumulator(source, sampled, capacity) for source in tapped.taps]
-        self._steps_at_once = max(_ELEMENTS_AT_ONCE // max(sum(map(_width, tapped.taps)), 1), 1)
+        width = max(sum(map(_width, tapped.taps)), 1)
+        folds = min(max(_MOST_FOLDED_ELEMENTS // width, 1), _FOLDS) if sampled else 1
+        self._accumulators = [_Accumulator(source, sampled, capacity, folds) for source in tapped.taps]
+        self._steps_at_once = max(_ELEMENTS_AT_ONCE // width, 1)
+        self._sequences, self._fold = 0, 0
 
     def watch(self, stream: Stream, *, fresh: bool) -> None:
         """Run these steps, from the initial state if `fresh`."""
+        self._sequences += fresh
         for start in range(0, max(map(len, stream.values())), self._steps_at_once):
             part = {name: steps[start : start + self._steps_at_once] for name, steps in stream.items()}
             outputs = self._runner.run(part, fresh=fresh and not start)
+            # A fold is made of whole sequences, or of stretches if there may be only one.
+            self._fold += (fresh and not start) or self._sequences == 1
             for accumulator in self._accumulators:
                 for name in accumulator.tap.outputs:
                     if outputs.get(name):
-                        accumulator.add(outputs[name])
+                        accumulator.add(outputs[name], self._fold)
 
     def observations(self) -> Observations:
         return {value: seen for part in self._accumulators for value, seen in part.observations().items()}

@@ -1,10 +1,11 @@
 """Chooses the plan: the graph, its ranges and its widths."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from typing import NamedTuple
 
 from qopt.calibration.equalization import equalized
-from qopt.calibration.judge import Candidate, Judge, best_of
+from qopt.calibration.judge import Candidate, Judge
 from qopt.calibration.layout import Group, Layout, span
 from qopt.calibration.options import Method
 from qopt.calibration.pins import first_plan
@@ -12,12 +13,15 @@ from qopt.calibration.plan import Plan
 from qopt.calibration.progress import Progress
 from qopt.calibration.range_search import RangeSearch
 from qopt.calibration.survey import Survey
+from qopt.calibration.trial import decibels
 from qopt.calibration.useful_ranges import is_free
 from qopt.calibration.widths import choose_widths
 
 # High effort also tries doing without these, since each trades the weights' precision for the activations'.
 _DOUBTED: tuple[frozenset[Method], ...] = (frozenset({"equalize"}), frozenset({"merge", "align"}))
 _PRUNINGS = {"low": 0, "normal": 2, "high": 24}
+# A plan that does this much worse than its search promised may have been fitted to the search's part of the data.
+_SUSPICIOUS_DB = 5
 # A group that had to be cut this much at 8 bits may be short of levels at 16 too.
 _HEAVILY_CUT = 8
 
@@ -26,50 +30,56 @@ class _Attempt(NamedTuple):
     candidate: Candidate
     search: RangeSearch | None
 
+    @property
+    def merit(self) -> float:
+        return self.candidate.score.merit
+
 
 def choose_plan(found: Survey, judge: Judge, progress: Progress) -> Plan:
+    """Whatever is tried, plain minimum and maximum is tried too, and wins if it is better."""
     options = (found.tuned or found.plain).options
     if found.tuned is None and options.activations != "mixed":
         return first_plan(found.plain)
-    attempts = [_attempt(layout, judge, progress) for layout in _variants(found.tuned)]
-    attempts.append(_Attempt(judge(first_plan(found.plain)), None))
-    best = best_of([attempt.candidate for attempt in attempts])
+    tuned = [attempt for layout in _variants(found.tuned) for attempt in _attempts(layout, judge, progress)]
+    plain = _Attempt(judge(first_plan(found.plain)), None)
+    best = max([*tuned, plain], key=lambda attempt: attempt.merit).candidate
     if options.activations != "mixed" or best.score.assured >= options.target_sqnr:
         return best.plan
-    # Even if minimum and maximum won at 8 bits, only the tuned graph has well-rounded weights to offer at 16.
-    tuned = max(attempts[:-1] or attempts, key=lambda attempt: attempt.candidate.score.merit)
-    mixed = _widen(tuned, judge, progress)
+    # Even if the plain graph won at 8 bits, only a tuned one has well-rounded weights to offer at 16.
+    mixed = _widen(max(tuned or [plain], key=lambda attempt: attempt.merit), judge, progress)
     return mixed.plan if mixed.score.assured > best.score.assured else best.plan
 
 
 def _variants(layout: Layout | None) -> list[Layout]:
     if layout is None:
         return []
-    options = layout.options
-    omissions = [frozenset[Method](), *(_DOUBTED if options.effort == "high" else ())]
-    variants: dict[object, Layout] = {}
-    for without in omissions:
+    options, variants = layout.options, dict[object, Layout]()
+    for without in (frozenset[Method](), *(_DOUBTED if options.effort == "high" else ())):
         variant = layout.under(replace(options, without=options.without | without)) if without else layout
         balanced = equalized(variant) if variant.options.uses("equalize") else variant
         variants.setdefault((balanced is variant, len(variant.sums), len(variant.groups)), balanced)
     return list(variants.values())
 
 
-def _attempt(layout: Layout, judge: Judge, progress: Progress) -> _Attempt:
-    plan = first_plan(layout)
+def _attempts(layout: Layout, judge: Judge, progress: Progress) -> list[_Attempt]:
+    start = first_plan(layout)
     bits = 16 if layout.options.activations == "int16" else 8
-    search = RangeSearch(plan, bits, judge.bench, progress)
-    plan = search.run([group for group in layout.groups if is_free(group, bits) and plan.bits(group) == bits]).plan
-    return _Attempt(judge(_with_wide_ranges(plan, plan.wide, judge, progress) if bits == 8 else plan), search)
+    search = RangeSearch(start, bits, judge.bench, progress)
+    guessed = search.measure([group for group in layout.groups if is_free(group, bits) and start.bits(group) == bits])
+    plan, shares = search.refine()
+    candidates = [judge(_with_wide_ranges(plan, plan.wide, judge, progress) if bits == 8 else plan)]
+    disappointed = candidates[0].score.overall < decibels(sum(shares.values()), 1) - _SUSPICIOUS_DB
+    if plan.ranges != guessed.plan.ranges and (disappointed or layout.options.effort == "high"):
+        candidates.append(judge(guessed.plan))
+    return [_Attempt(candidate, search) for candidate in candidates]
 
 
 def _widen(attempt: _Attempt, judge: Judge, progress: Progress) -> Candidate:
     plan = attempt.candidate.plan
     options, groups = plan.layout.options, plan.layout.groups
     search = attempt.search or RangeSearch(plan, 8, judge.bench, progress)
-    unmeasured = [group for group in groups if group.fixed or (is_free(group, 8) and not attempt.search)]
-    shares = search.run(unmeasured, refine=False).shares
-    plan = _with_wide_ranges(plan, groups, judge, progress)
+    shares = search.measure([g for g in groups if g.fixed or (is_free(g, 8) and not attempt.search)]).shares
+    plan = _with_wide_ranges(plan, set(groups), judge, progress)
     progress.start("choosing widths", 8 + _PRUNINGS[options.effort])
 
     def counted(plan: Plan) -> Candidate:
@@ -79,10 +89,11 @@ def _widen(attempt: _Attempt, judge: Judge, progress: Progress) -> Candidate:
     return choose_widths(plan, shares, options.target_sqnr, counted, _PRUNINGS[options.effort])
 
 
-def _with_wide_ranges(plan: Plan, groups: "list[Group] | frozenset[Group]", judge: Judge, progress: Progress) -> Plan:
-    """Choose 16-bit ranges for those of `groups` that need care even there."""
-    if not groups:
+def _with_wide_ranges(plan: Plan, groups: Collection[Group], judge: Judge, progress: Progress) -> Plan:
+    """Choose 16-bit ranges, searching for those of `groups` that need care even there."""
+    if not groups or plan.layout.options.effort == "low":
         return plan
-    cut = [g for g in plan.layout.groups if g in groups and _HEAVILY_CUT * span(plan.range(g, 8)) < span(g.observed)]
     search = RangeSearch(plan, 16, judge.bench._replace(refining_runs=judge.bench.refining_runs // 3), progress)
-    return search.run([group for group in cut if is_free(group, 16)]).plan
+    is_cut = {group: _HEAVILY_CUT * span(plan.range(group, 8)) < span(group.observed) for group in plan.layout.groups}
+    search.measure([group for group, cut in is_cut.items() if cut and group in groups and is_free(group, 16)])
+    return search.refine().plan

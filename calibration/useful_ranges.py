@@ -1,6 +1,6 @@
 """First guesses at each group's range, from its samples and from what the ops that read it can tell apart."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -35,12 +35,12 @@ def is_free(group: Group, bits: int) -> bool:
     return not (group.fixed or group.parts or derived) and span(group.observed) > 0
 
 
-def first_ranges(layout: Layout, bits: int) -> dict[Group, Range]:
-    ranges = {}
-    for group in layout.groups:
-        if is_free(group, bits) and (range_ := _input_grid(layout, group, bits) or _as_read(layout, group, bits)):
-            ranges[group] = range_
-    return ranges
+def first_ranges(layout: Layout, safe: Mapping[Group, Range], bits: int) -> dict[Group, Range]:
+    """For each group, its `safe` range or a better one."""
+    return {
+        group: _input_grid(layout, group, widest, bits) or _as_read(layout, group, widest, bits) or widest
+        for group, widest in safe.items()
+    }
 
 
 def overreaching_terms(plan: Plan, bits: int) -> dict[Group, Term]:
@@ -92,25 +92,25 @@ def _escapes(group: Group) -> bool:
     return bool(group.states) or any(is_conduit(op) or (is_mover(op) and op.results[0] not in members) for op in users)
 
 
-def _input_grid(layout: Layout, group: Group, bits: int) -> Range | None:
+def _input_grid(layout: Layout, group: Group, widest: Range, bits: int) -> Range | None:
     """Pixels, samples and features that were integers once can be held exactly, if the levels fall on theirs."""
     seen = layout.seen.get(group.sources[0]) if len(group.sources) == 1 else None
     if bits > 8 or seen is None or seen.samples is None or edit.producer(group.sources[0]) or group.symmetric:
         return None
     values = seen.samples.reshape(-1)
-    levels = np.unique(np.append(values[:: len(values) // (16 * _MOST_POINTS) | 1], group.observed + (0,)))
+    levels = np.unique(np.append(values[:: len(values) // (16 * _MOST_POINTS) | 1], [*group.observed, 0]))
     if not 2 < len(levels) <= 256:
         return None
     steps = round(span(group.observed) / np.diff(levels).min())
     step = span(group.observed) / steps
     if steps > 255 or abs(levels / step - np.rint(levels / step)).max() > 0.01:
         return None
-    step /= 255 // steps if 2 * steps < 255 and 4 * steps < 255 else 1
-    low = step * round(255 * group.observed[0] / span(group.observed)) if 2 * steps > 255 else group.observed[0]
+    step /= max(int(255 * step / span(widest)), 1)
+    low = step * round(255 * group.observed[0] / span(group.observed))
     return low, low + 255 * step
 
 
-def _as_read(layout: Layout, group: Group, bits: int) -> Range | None:
+def _as_read(layout: Layout, group: Group, widest: Range, bits: int) -> Range | None:
     """The range that serves the saturating ops which read a group best, if there are any."""
     curves, ranges, has_others = [], [], _escapes(group)
     for value, op in _readers(group):
@@ -118,17 +118,17 @@ def _as_read(layout: Layout, group: Group, bits: int) -> Range | None:
         unary, peak = as_unary(op), trait(op, IgnoresBelowPeak)
         if seen and samples is not None and unary and not trait(op, Linear):
             points = samples.reshape(-1)
-            curves.append((np.append(points[:: len(points) // _MOST_POINTS | 1], seen.range), unary.function))
+            curves.append((np.append(points[:: len(points) // _MOST_POINTS | 1], widest), unary.function))
         elif seen and samples is not None and peak and (beta := cast(TflOp, op).option("beta")) > 0:
             lowest_peak = float(samples.max(-1).min())
-            ranges.append((min(lowest_peak - peak.depth * (bits / 8) / beta, 0), widest_range(group, bits)[1]))
+            ranges.append((min(lowest_peak - peak.depth * (bits / 8) / beta, 0), widest[1]))
         else:
             has_others = True
     if curves:
-        ranges.append(_least_error(curves, widest_range(group, bits), bits))
+        ranges.append(_least_error(curves, widest, bits))
     if not ranges or (has_others and not _is_recurrent(group)):
         return None
-    margin, (least, greatest) = _MEMORY_MARGIN[bits] if has_others else 1, widest_range(group, bits)
+    margin, (least, greatest) = _MEMORY_MARGIN[bits] if has_others else 1, widest
     return max(least, margin * min(low for low, _ in ranges)), min(greatest, margin * max(high for _, high in ranges))
 
 
@@ -136,7 +136,7 @@ def _is_recurrent(group: Group) -> bool:
     return bool(group.states) or any(op is None or is_mover(op) for op in map(edit.producer, group.values))
 
 
-def _least_error(curves: list, widest: Range, bits: int) -> Range:
+def _least_error(curves: list[tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]], widest: Range, bits: int) -> Range:
     """The range with which the functions' results on these points suffer least from rounding and clipping."""
     lows, highs = widest[0] * _EDGES, widest[1] * _EDGES
     below, above, steepness = np.zeros_like(lows), np.zeros_like(highs), 0.0

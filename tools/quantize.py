@@ -42,8 +42,10 @@ def run(arguments: list[str]) -> int:
     """Runs the command in this process, and gives its exit status."""
     given = vars(make_parser().parse_args(arguments))
     from qopt.api.quantize import quantize
+    from qopt.formats.destinations import check_destinations
 
     json_path = given.pop("json", None)
+    check_destinations([given["output"], json_path], [given["model"], given.get("data")])
     given |= {name: pairs(f"--{name}", given[name]) for name in ("state", "pin") if name in given}
     summary = quantize(**given, progress=sys.stderr.isatty()).summary
     if json_path:
