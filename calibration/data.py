@@ -156,7 +156,7 @@ def _batched(steps: Iterator[_Matched], sequence: int) -> Iterator[Piece]:
     start = 0
     for shapes, alike in groupby(streams, lambda stream: {name: array.shape for name, array in stream.items()}):
         length = _piece_length(sum(map(prod, shapes.values())))
-        while batch := list(islice(alike, length)):  # noqa: B031 (each turn takes the next few)
+        while batch := list(islice(alike, length)):
             yield Piece(sequence, start, {name: np.concatenate([step[name] for step in batch]) for name in shapes})
             start += len(batch)
 

@@ -10,6 +10,9 @@ from ai_edge_litert.interpreter import Interpreter
 from qopt.dialects.errors import QoptError
 from qopt.numerics import dequantize, quantize
 
+ADDED_PREFIX = "qopt/"
+"""Starts the names of outputs that are added to look inside a model."""
+
 
 class Port(NamedTuple):
     """An input or output. `name` is its tensor's, made unique; `alias` is its name in the signature."""
@@ -88,6 +91,8 @@ def named_like(entries: list[Entry], original: list[Entry], pairs: Mapping[str, 
 
 def _like(ports: list[Port], original: list[Port], optional: Collection[str], side: str) -> list[Port]:
     """Match by signature name, else by tensor name, else by position. A converter may shuffle numbered tensor names."""
+    added = [port for port in ports if port.name.startswith(ADDED_PREFIX)]
+    ports = [port for port in ports if not port.name.startswith(ADDED_PREFIX)]
     for field in ("alias", "name"):
         known = {getattr(port, field): port for port in original if getattr(port, field) is not None}
         if all(getattr(port, field) in known for port in ports):
@@ -99,7 +104,7 @@ def _like(ports: list[Port], original: list[Port], optional: Collection[str], si
     if not is_whole or [port.shape for port in ports] != [port.shape for port in matches]:
         first, second = (", ".join(f"{port} {list(port.shape)}" for port in both) for both in (original, ports))
         raise QoptError(f"the models' {side} differ: {first} against {second}; give two forms of one model")
-    return [port._replace(name=match.name) for port, match in zip(ports, matches, strict=True)]
+    return [port._replace(name=match.name) for port, match in zip(ports, matches, strict=True)] + added
 
 
 def _ports(details: list[dict[str, Any]], aliases: list[str] | None = None) -> list[Port]:

@@ -23,9 +23,12 @@ def open_data(module: ModuleOp, model: bytes, data: Data, state: Mapping[str, st
     pieces = DataReader(entries, declared).pieces(data)
     first = next(pieces)
     inferred = inferred_pairs(entries, declared, first.stream)
-    has_variables = any(type(op) is VarHandleOp for op in edit.ops_in(module))
-    protocol = Protocol(entries, declared | inferred, _resets(module), has_variables, tuple(inferred))
+    protocol = Protocol(entries, declared | inferred, _resets(module), has_variables(module), tuple(inferred))
     return protocol, _checked(chain([first], pieces), protocol)
+
+
+def has_variables(module: ModuleOp) -> bool:
+    return any(type(op) is VarHandleOp for op in edit.ops_in(module))
 
 
 def _resets(module: ModuleOp) -> frozenset[str]:

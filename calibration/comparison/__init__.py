@@ -1,0 +1,1 @@
+"""Where a quantized model, from any tool, loses accuracy against its float model."""
