@@ -2,7 +2,6 @@
 
 from typing import NamedTuple
 
-import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
 from qopt.calibration.cost import step_seconds
@@ -14,6 +13,7 @@ from qopt.passes.support import edit
 _HELD_OUT_EVERY = 4
 _PIECES_IF_STATELESS = 16
 _EXPORT_SECONDS_PER_OP = 2e-5
+_LEAST_RUNS, _SHORTEST_WINDOW = 6, 40
 
 
 class Budget(NamedTuple):
@@ -27,13 +27,13 @@ class Budget(NamedTuple):
 
 BUDGETS = {
     "low": Budget(0.004, 0.004, 0.03, 0.3),
-    "normal": Budget(0.004, 0.025, 0.07, 0.9),
+    "normal": Budget(0.004, 0.025, 0.07, 0.8),
     "high": Budget(0.05, 0.15, 0.6, 18.0),
 }
 
 
 class Bench(NamedTuple):
-    """`screening` is a part of `refining`, and that of `seen`. No search looks at `held_out`."""
+    """`screening` and `refining` are parts of `seen`. No search looks at `held_out`."""
 
     screening: Trial
     refining: Trial
@@ -50,18 +50,20 @@ class Bench(NamedTuple):
     ) -> "Bench":
         step = step_seconds(module)
         seen, held_out = _split(streams, has_state)
-        seen = _within(seen, budget.judging * (1 - 1 / _HELD_OUT_EVERY) / step)
-        refining = _within(seen, budget.refining / step)
-        screening = _within(refining, budget.screening / step)
-        held_out = _within(held_out, budget.judging / _HELD_OUT_EVERY / step)
+        seen = Trial.of(model, protocol, _within(seen, budget.judging * (1 - 1 / _HELD_OUT_EVERY) / step))
+        held_out = Trial.of(model, protocol, _within(held_out, budget.judging / _HELD_OUT_EVERY / step))
+        screening, refining = (
+            seen if seen.steps <= steps else Trial.of(model, protocol, _sample(seen.streams, steps))
+            for steps in (budget.screening / step, budget.refining / step)
+        )
 
-        def runs(streams: list[Stream], seconds: float) -> int:
-            each = step * sum(map(length, streams)) + _EXPORT_SECONDS_PER_OP * len(edit.ops_in(module))
-            return max(int(seconds / each), 6)
+        def runs(trial: Trial, seconds: float) -> int:
+            each = step * trial.steps + _EXPORT_SECONDS_PER_OP * len(edit.ops_in(module))
+            return max(int(seconds / each), _LEAST_RUNS)
 
-        known: dict[int, np.ndarray] = {}
-        trials = [Trial.of(model, protocol, part, known) for part in (screening, refining, seen, held_out)]
-        return Bench(*trials, runs(screening, budget.search / 2), runs(refining, budget.search))
+        return Bench(
+            screening, refining, seen, held_out, runs(screening, budget.search / 2), runs(refining, budget.search)
+        )
 
     def with_long_stream(self, trial: Trial) -> "Bench":
         """Searches then weigh that stream as much as all the others."""
@@ -89,3 +91,22 @@ def _within(streams: list[Stream], steps: float) -> list[Stream]:
         middle = streams[len(streams) // 2]
         return [middle if length(middle) <= 4 * steps else cut(middle, 0, max(int(4 * steps), 2))]
     return [streams[int((index + 0.5) * len(streams) / count)] for index in range(count)]
+
+
+def _sample(streams: list[Stream], steps: float) -> list[Stream]:
+    """About so many steps, from as many of the streams as can be: quiet ones suffer from rounding, loud from clipping.
+
+    The longest is kept whole if that is affordable, for only there does state go as far as it will.
+    """
+    longest = max(streams, key=length)
+    whole = [longest] if length(longest) <= steps / 2 else []
+    rest = [stream for stream in streams if not whole or stream is not longest]
+    steps -= sum(map(length, whole))
+    windows = [_middle(stream, max(int(steps / len(rest)), _SHORTEST_WINDOW)) for stream in rest]
+    return whole + (windows and _within(windows, steps))
+
+
+def _middle(stream: Stream, steps: int) -> Stream:
+    """Recordings often start with silence. But a signature that runs for fewer steps than others runs at the start."""
+    start = max(length(stream) - steps, 0) // 2 if len(set(map(len, stream.values()))) == 1 else 0
+    return cut(stream, start, start + steps)

@@ -39,7 +39,9 @@ class RangeSearch:
         self._bits, self._bench, self._progress = bits, bench, progress
         self._reaches = {group: reach_of(layout, group, bits) for group in layout.groups if is_free(group, bits)}
         safe = {group: reach.safe for group, reach in self._reaches.items()}
-        self._first = plan.with_ranges(first_ranges(layout, safe, bits) if layout.options.uses("ranges") else safe, bits)
+        self._first = plan.with_ranges(
+            first_ranges(layout, safe, bits) if layout.options.uses("ranges") else safe, bits
+        )
         self._terms = overreaching_terms(self._first, bits)
         self._positions: dict[_Unit, Position] = {}
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from qopt.calibration.engines import Runtime
+from qopt.calibration.recording import length
 from qopt.calibration.runner import Protocol, Runner, Stream
 from qopt.dialects.errors import QoptError
 
@@ -31,22 +32,16 @@ class Trial:
     def __init__(self, protocol: Protocol, cases: Sequence[_Case]) -> None:
         self.protocol, self._cases = protocol, cases
         self.streams = [case.stream for case in cases]
+        self.steps = sum(map(length, self.streams))
         self.signal = sum(weight * float(wanted @ wanted) for _, wanted, weight in cases)
 
     @staticmethod
-    def of(
-        model: bytes, protocol: Protocol, streams: Sequence[Stream], known: dict[int, np.ndarray] | None = None
-    ) -> "Trial":
-        """`known` remembers outputs by the id of their stream, for trials that share streams."""
-        runner, known = Runner(model, protocol), {} if known is None else known
-        for stream in streams:
-            if id(stream) not in known:
-                known[id(stream)] = runner.results(stream)
-                if not np.isfinite(known[id(stream)]).all():
-                    raise QoptError(
-                        "the float model gives NaN or infinity on this data; give data that it is meant for"
-                    )
-        return Trial(protocol, [_Case(stream, known[id(stream)]) for stream in streams])
+    def of(model: bytes, protocol: Protocol, streams: Sequence[Stream]) -> "Trial":
+        runner = Runner(model, protocol)
+        cases = [_Case(stream, runner.results(stream)) for stream in streams]
+        if not all(np.isfinite(case.wanted).all() for case in cases):
+            raise QoptError("the float model gives NaN or infinity on this data; give data that it is meant for")
+        return Trial(protocol, cases)
 
     def weighted(self, signal: float) -> "Trial":
         """This trial, counted as if its outputs had this much energy."""

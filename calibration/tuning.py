@@ -19,7 +19,7 @@ from qopt.calibration.widths import choose_widths
 
 # High effort also tries doing without these, since each trades the weights' precision for the activations'.
 _DOUBTED: tuple[frozenset[Method], ...] = (frozenset({"equalize"}), frozenset({"merge", "align"}))
-_PRUNINGS = {"low": 0, "normal": 2, "high": 24}
+_PRUNINGS = {"low": 0, "normal": 0, "high": 24}
 # A plan that does this much worse than its search promised may have been fitted to the search's part of the data.
 _SUSPICIOUS_DB = 5
 # A group that had to be cut this much at 8 bits may be short of levels at 16 too.

@@ -31,19 +31,19 @@ def choose_widths(
     left = list(accumulate((shares.get(group, 0) for group in reversed(order)), initial=0.0))[::-1]
     guess = next(count for count, error in enumerate(left) if error <= 10 ** (-target / 10))
     low, high = 0, max(guess, 1)
-    while widest(high).score.assured < target and high < len(order):
+    while widest(high).score.worst < target and high < len(order):
         low, high = high, min(high + max(2 * (high - guess), 2), len(order))
-    if widest(high).score.assured < target:
-        target = max(candidate.score.assured for candidate in tried.values()) - _NEAR_ENOUGH_DB
-        low, high = 0, min(count for count, candidate in tried.items() if candidate.score.assured >= target)
+    if widest(high).score.worst < target:
+        target = max(candidate.score.worst for candidate in tried.values()) - _NEAR_ENOUGH_DB
+        low, high = 0, min(count for count, candidate in tried.items() if candidate.score.worst >= target)
     while high - low > 1:
         middle = high - 1 if high == guess else (low + high) // 2
-        low, high = (low, middle) if widest(middle).score.assured >= target else (middle, high)
+        low, high = (low, middle) if widest(middle).score.worst >= target else (middle, high)
 
     chosen, best = order[:high], widest(high)
     for group in sorted(chosen[:-1], key=lambda group: -costs[group])[:prunings]:
         fewer = [other for other in chosen if other is not group]
-        if (candidate := judge(plan.widened(fewer))).score.assured >= target:
+        if (candidate := judge(plan.widened(fewer))).score.worst >= target:
             chosen, best = fewer, candidate
     return best
 
