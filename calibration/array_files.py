@@ -1,11 +1,13 @@
 """`.npy` and `.npz` files, read a piece at a time so that their size does not matter."""
 
+import shutil
 import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from math import prod
 from pathlib import Path
+from tempfile import TemporaryFile
 from tokenize import TokenError
 from typing import IO
 
@@ -72,8 +74,11 @@ def _reader(file: IO[bytes], path: Path) -> ArrayReader:
             "save plain numbers, and put sequences of different lengths in a folder, one file each",
             place=str(path),
         )
-    if column_major:  # Every step is spread over the whole file, so it cannot be streamed.
-        return ArrayReader(_FileReader(file, path, shape, dtype).take(shape[::-1]).T)
+    if column_major and prod(shape):  # Every step is spread over the whole file, so a plain copy of it is mapped.
+        with TemporaryFile() as copy:
+            shutil.copyfileobj(file, copy)
+            copy.flush()
+            return ArrayReader(np.memmap(copy, dtype, "r", shape=shape, order="F"))
     return _FileReader(file, path, shape, dtype)
 
 

@@ -19,7 +19,7 @@ class Port(NamedTuple):
 
     name: str
     alias: str | None
-    index: int
+    index: int  # pyright: ignore[reportIncompatibleMethodOverride]
     shape: tuple[int, ...]
     declared_shape: tuple[int, ...]
     """With -1 for a dimension that may be resized."""
@@ -116,10 +116,14 @@ def _ports(details: list[dict[str, Any]], aliases: list[str] | None = None) -> l
             tuple(detail["shape"].tolist()),
             tuple(detail["shape_signature"].tolist()),
             np.dtype(detail["dtype"]),
-            *(detail["quantization"] if np.dtype(detail["dtype"]).kind in "iu" else (0.0, 0)),
+            *_quantization(detail),
         )
         for detail, alias in zip(details, aliases or [None] * len(details), strict=True)
     ]
+
+
+def _quantization(detail: dict[str, Any]) -> tuple[float, int]:
+    return detail["quantization"] if np.dtype(detail["dtype"]).kind in "iu" else (0.0, 0)
 
 
 def _aliased(ports: list[Port], in_signature: list[Port]) -> list[Port]:

@@ -37,7 +37,8 @@ class Runner:
         self, model: bytes, protocol: Protocol, runtime: Runtime = "xnnpack", *, renamed: bool = False
     ) -> None:
         """`renamed` says that the model's inputs and outputs may not have the protocol's names."""
-        self._model, self._protocol, self._runtime = model, protocol, runtime
+        self._model, self._protocol = model, protocol
+        self._runtime: Runtime = runtime
         entries = entries_of(model)
         self.entries = named_like(entries, protocol.entries, protocol.pairs) if renamed else entries
         self.inputs = {port.name: port for entry in self.entries for port in entry.inputs}

@@ -25,6 +25,7 @@ def run(program: str, command: Callable[[], int | None], *, collect_garbage: boo
     # Matrices here are small, and starting BLAS's threads is a third of the time that NumPy takes to load.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     signal.signal(signal.SIGTERM, _terminate)
+    sys.stderr = sys.stderr or open(os.devnull, "w")  # noqa: SIM115 (the caller closed it)
     if isinstance(sys.stdout, io.TextIOWrapper):  # A name that the locale cannot spell must not fail a finished run.
         sys.stdout.reconfigure(errors="backslashreplace")
     _reuse_dataclass_code()

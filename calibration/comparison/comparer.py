@@ -9,7 +9,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from qopt.calibration.comparison.layers import Attribution, attribute, sample_for
 from qopt.calibration.comparison.probes import Probed
-from qopt.calibration.comparison.report import Comparison, OutputError
+from qopt.calibration.comparison.report import Comparison, OutputError, StateError
 from qopt.calibration.comparison.state_watch import find_gains, watch_states
 from qopt.calibration.comparison.tally import Steps, Tally
 from qopt.calibration.comparison.twin import Twin
@@ -22,6 +22,8 @@ from qopt.calibration.recording import Recording
 from qopt.calibration.runner import Protocol, Runner, entries_of
 from qopt.calibration.states import find_states
 from qopt.dialects.errors import QoptError
+
+_FAR_WORSE_DB, _CLIPPED_SHARE = 12, 0.01
 
 
 class Subject(NamedTuple):
@@ -121,10 +123,17 @@ class Comparer:
                 yield f"the ends of state '{name}' have different parameters, so a device cannot just copy its bytes"
         if any(state.gains_fitted for state in report.states):
             yield "a state marked (fitted) is stored under a gain and an offset per element; its error leaves them out"
+        for state in report.states:
+            if _is_clipped(state) and (state.sqnr_db or 0) < report.sqnr_db - _FAR_WORSE_DB:
+                yield f"state '{state.name}' is clipped at its range, but the outputs suffer far less than it does"
         if "kernels" in report.shares:
             yield "'kernels' is error within ops, as when a fused LSTM or a dynamic-range op rounds its own values"
         if self._runtime == "micro" and len(self._protocol.entries) > 1:
             yield "TFLite Micro runs only the first signature, so the others' outputs are left out"
+
+
+def _is_clipped(state: StateError) -> bool:
+    return state.sqnr_db is not None and (state.saturated_share or 0) > _CLIPPED_SHARE
 
 
 def _fed_back(runner: Runner, model: bytes) -> list[str]:

@@ -15,6 +15,7 @@ body { font: 15px/1.5 system-ui, sans-serif; color: #1f2933; background: #fff; m
 h1 { font-size: 1.15rem; margin: 0; overflow-wrap: anywhere }
 h2 { font-size: 1.1rem; margin: 2.2rem 0 .2rem; padding-top: .8rem; border-top: 1px solid #d5dbe1 }
 p, li { color: #52606d; margin: .2rem 0 .7rem; overflow-wrap: anywhere }
+.headline { margin: .4rem 0 0 }
 .headline b { font-size: 2.4rem; color: #1f2933; margin-right: .4rem }
 ul { background: #f4f6f8; border-radius: 4px; padding: .6rem 1rem .1rem 2rem; font-size: .9rem }
 .scroll { overflow-x: auto; margin: .6rem 0 }
@@ -46,8 +47,8 @@ def render(report: Comparison, title: str) -> str:
 def _body(report: Comparison) -> Iterator[str]:
     from qopt.calibration.comparison.plots import draw_drift, draw_layers, draw_states, svg
 
-    yield f'<p class="headline"><b>{tables.level(report.sqnr_db)}</b> signal to error over {tables.conditions(report)}.'
-    yield "Higher is better, and 6 dB more is half the error.</p>"
+    yield f'<p class="headline"><b>{tables.level(report.sqnr_db)}</b> signal to error</p>'
+    yield f"<p>Over {tables.conditions(report)}. Higher is better, and 6 dB more is half the error.</p>"
     yield _table(tables.output_table(report))
     if report.notes:
         yield "<ul>" + "".join(f"<li>{escape(printable(note))}</li>" for note in report.notes) + "</ul>"

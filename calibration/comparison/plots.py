@@ -11,7 +11,7 @@ from matplotlib import style
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
-from matplotlib.ticker import MaxNLocator, NullLocator, PercentFormatter
+from matplotlib.ticker import MaxNLocator, NullLocator
 
 from qopt.calibration.comparison.names import elided, printable
 from qopt.calibration.comparison.report import Comparison, Histogram, Span, StateError
@@ -44,6 +44,10 @@ def svg(draw: Callable[[Figure, Comparison], None], report: Comparison) -> str:
         draw(figure := Figure(layout="constrained"), report)
         figure.savefig(text, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
     return text.getvalue()[text.getvalue().index("<svg") :]
+
+
+def _percent(share: float, _: float) -> str:
+    return f"{100 * share:g}%"
 
 
 def draw_drift(figure: Figure, report: Comparison) -> None:
@@ -93,7 +97,7 @@ def _draw_histogram(axes: Axes, state: StateError) -> None:
     for end in (low, high):
         axes.axvline(end, color=_RED, linewidth=1, linestyle="--", label="ends of the range")
     axes.set(yscale="log", ylim=(0.5 / total, 1.5), xlim=(edges[0], edges[-1]))
-    axes.yaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
+    axes.yaxis.set_major_formatter(_percent)
     axes.yaxis.set_minor_locator(NullLocator())
     axes.xaxis.set_major_locator(MaxNLocator(5))
     figures = f"{level(state.sqnr_db)}{' (fitted)' * state.gains_fitted}, {state.saturated_share:.2%} saturated"
@@ -108,7 +112,7 @@ def draw_layers(figure: Figure, report: Comparison) -> None:
     axes.bar_label(bars, [f"{share:.1%}" for share in shares], padding=3)
     axes.set_yticks(range(len(layers)), [layer.name for layer in layers])
     axes.set(xlabel="share of the output error", ylim=(len(layers) - 0.5, -0.5))
-    axes.xaxis.set_major_formatter(PercentFormatter(1))
+    axes.xaxis.set_major_formatter(_percent)
     axes.margins(x=0.08)
     axes.grid(axis="x")
     causes = dict.fromkeys(layer.cause for layer in layers)

@@ -90,9 +90,9 @@ class Comparison:
         """One self-contained page with plots. Needs the `html` extra."""
         from qopt.calibration.comparison.page import render
 
-        return render(self, title)
+        return render(self, title)  # pyright: ignore[reportArgumentType]
 
     def __str__(self) -> str:
         from qopt.calibration.comparison.tables import as_text
 
-        return as_text(self)
+        return as_text(self)  # pyright: ignore[reportArgumentType]

@@ -10,6 +10,7 @@ from qopt.calibration.runner import Stream
 
 _BINS, _MARGIN_BINS = 64, 12
 _BEST_UNFITTED_DB, _LEAST_IMPROVEMENT = 25, 10
+_FAR_GAIN, _MANY = 0.25, 0.25
 _Outputs = dict[str, list[np.ndarray]]
 
 
@@ -53,10 +54,12 @@ class StateWatch:
 
         Nothing is clipped or rounded in the twin, so a line cannot flatter it as it would a wrecked state.
         """
-        if not (self._original and self._fit.is_usable) or self._tally.sqnr > _BEST_UNFITTED_DB:
+        if not (self._original and self._fit.is_usable):
             return None
         lines = self._fit.lines()
-        return lines if _LEAST_IMPROVEMENT * self._fit.noise(lines) < self._tally.noise else None
+        # A few huge elements can hide the others' gains from the ratio.
+        is_off = self._tally.sqnr < _BEST_UNFITTED_DB or np.mean(abs(lines[0] - 1) > _FAR_GAIN) > _MANY
+        return lines if is_off and _LEAST_IMPROVEMENT * self._fit.noise(lines) < self._tally.noise else None
 
     def result(self, output_sqnr: float, gains: np.ndarray | None) -> StateError:
         state = StateError(self.name, self._probe.kind, self._port.dtype.name)
