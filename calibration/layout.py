@@ -1,65 +1,32 @@
-"""Decides which tensors must, or had better, share one scale and zero point."""
+"""Gathers a float model's tensors into groups, and works out what is special about each."""
 
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple, cast
+from collections.abc import Sequence
+from typing import cast
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue, Use
 
-from qopt.calibration.graph import activations, is_activation, is_conduit, is_mover
+from qopt.calibration.graph import is_activation, is_conduit
+from qopt.calibration.groups import End, Group, Image, Range, observed_range, span, value_of
+from qopt.calibration.masked_logits import without_masks
 from qopt.calibration.observer import Observations
 from qopt.calibration.options import Options
 from qopt.calibration.packed_state import Packing, find_packings
+from qopt.calibration.sharing import shared_ends
 from qopt.calibration.states import PairEnds, State, find_states
 from qopt.calibration.sums import Sum, find_sums
 from qopt.dialects.tensors import is_float
 from qopt.dialects.tfl import TflOp
-from qopt.dialects.traits import FixedOutput, Recurrent, SameScale, Weighted, trait
+from qopt.dialects.traits import FixedOutput, SameScale, Weighted, trait
 from qopt.passes.analysis.affine_ops import as_affine
-from qopt.passes.analysis.flow import find_flows
-from qopt.passes.analysis.partition import Partition
 from qopt.passes.support import edit
 from qopt.passes.support.constants import float_values
 from qopt.passes.support.initial_state import entry_functions
 from qopt.passes.support.layers import ACTIVATION
 from qopt.passes.support.tidy import CONSTANTS
 
-Range = tuple[float, float]
-
-# A constant this large stands for infinity: the padding of a max pool, or a mask.
-_HUGE = 1e30
-_GRID_SLACK = 1.6
-
-
-class Image(NamedTuple):
-    """A group's values are `gain * leader + offset`, so the leader's levels, mapped likewise, hold them exactly."""
-
-    leader: "Group"
-    gain: float
-    offset: float
-
-
-@dataclass(eq=False)
-class Group:
-    """Tensors that have the same parameters."""
-
-    values: list[SSAValue]
-    observed: Range
-    sources: list[SSAValue]
-    """The values that bring new numbers in, and do not just move the group's own."""
-    has_constants: bool
-    symmetric: bool = False
-    fixed: FixedOutput | None = None
-    image: Image | None = None
-    parts: list["Group"] = field(default_factory=list)
-    """If this is packed state: the groups whose integers it holds side by side, each at its own scale."""
-    is_partial_sum: bool = False
-    """Whether at 8 bits it is never rounded, since it stays within a merged layer's accumulator."""
-    ops: list[Operation] = field(default_factory=list)
-    """The ops that must run at 16 bits for this group to have that precision."""
-    states: list[State] = field(default_factory=list)
+__all__ = ["Group", "Layout", "Range", "span"]
 
 
 class Layout:
@@ -69,8 +36,9 @@ class Layout:
     """
 
     def __init__(self, module: ModuleOp, pairs: Sequence[PairEnds], seen: Observations, options: Options) -> None:
-        self.module, self.pairs, self.seen, self.options = module, pairs, seen, options
+        self.module, self.pairs, self.options = module, pairs, options
         self.ops = [cast(TflOp, op) for op in edit.ops_in(module) if _becomes_integer(op)]
+        self.seen = seen = without_masks(self.ops, seen)
         self.entries = entry_functions(module)
         self.states = [state for state in find_states(module, pairs) if is_float(state.values[0].type)]
         kept = re.compile(options.keep_float) if options.keep_float else None
@@ -78,74 +46,18 @@ class Layout:
         self.sums = find_sums(self.ops, seen) if options.uses("merge") else []
         self.packings = find_packings(self.states, seen) if options.uses("unpack") else []
 
-        self._sharing = Partition[SSAValue | Use]()
-        self._share()
+        integer_states = [state for state in self.states if state not in self.float_states]
+        parts = shared_ends(module, self.ops, integer_states, self.sums, self.packings, seen, options)
+        self._fed_back = {read for state in self.states for read in state.reads}
         self.group_of: dict[SSAValue, Group] = {}
         self.needs: dict[Use, Group] = {}
-        self.groups = [self._group(part) for part in self._sharing.parts() if not self._stays_float(part)]
+        self.groups = [self._group(part) for part in parts if not self._stays_float(part)]
         self._describe_groups()
 
     def under(self, options: Options) -> "Layout":
         return Layout(self.module, self.pairs, self.seen, options)
 
-    def _share(self) -> None:
-        sharing = self._sharing
-        for value in activations(self.module):
-            sharing.join(value)
-        for use, receivers in find_flows(self.module).items():
-            if is_float(receivers[0].type):
-                sharing.join(*receivers, use)
-        for state in self.states:
-            if state.kind != "fused" and state not in self.float_states:
-                sharing.join(*state.reads, *state.writes)
-        unpacked = {sink for packing in self.packings for part in packing.parts for sink in part.sinks}
-        merged: list[Use] = []
-        for op in self.ops:
-            if inputs := list(_operands_of_one_scale(op)):
-                results = [result for result in op.results if is_float(result.type) and result not in unpacked]
-                sharing.join(*results, *inputs)
-                merged += inputs if len(inputs) > 1 else []
-
-        packed = {source for packing in self.packings for part in packing.parts for source in part.sources}
-        for part in sharing.parts():
-            for use in part:
-                if isinstance(use, Use) and use not in packed and use not in merged and is_activation(_value(use)):
-                    sharing.join(use, _value(use))
-        for packing in self.packings:
-            for part in packing.parts:
-                sharing.join(*map(_value, part.sources), *part.sinks)
-        for use in merged:
-            if use not in packed and is_activation(_value(use)) and not self._deserves_own_range(use):
-                sharing.join(use, _value(use))
-        for values in _tied_inputs(self.sums):
-            sharing.join(*values)
-        for op in self.ops if self.options.uses("align") else ():
-            sharing.join(*self._on_one_grid(op))
-
-    def _on_one_grid(self, op: TflOp) -> list[SSAValue]:
-        """The tensors of a gated update, `f * c + y` or `h + z * y`, that are about as large as its result.
-
-        With one scale, what the update keeps of the old state is not rounded again on its way through.
-        """
-        if op.name != "tfl.add" or not any(gated := [_gated_value(term) for term in op.operands]):
-            return []
-        result, found = op.results[0], []
-        for term, kept in zip(op.operands, gated, strict=True):
-            if term in self.seen and _alike(self._observed([term]), self._observed([result]), _GRID_SLACK):
-                is_carried = kept in self.seen and not _is_bounded(cast(SSAValue, kept))
-                alike = is_carried and _alike(self._observed([kept]), self._observed([result]), _GRID_SLACK)
-                found += [term, kept] if alike else [term]
-        return [result, *found]
-
-    def _deserves_own_range(self, use: Use) -> bool:
-        """Whether an operand that meets much larger ones is also read by an op that would suffer from their scale."""
-        own = [end for end in self._sharing[_value(use)] if not isinstance(end, Use)]
-        others = (user for value in own for user in edit.users(value) if user is not use.operation)
-        if self.options.effort == "low" or all(is_mover(user) or is_conduit(user) for user in others):
-            return False
-        return 2 * span(self._observed(own)) < span(self._observed([*own, *use.operation.results]))
-
-    def _stays_float(self, part: list[SSAValue | Use]) -> bool:
+    def _stays_float(self, part: list[End]) -> bool:
         """Whether only float ops touch these values. The model's own inputs and outputs follow `io`."""
         values = [end for end in part if not isinstance(end, Use)]
         touching = [op for value in values for op in (edit.producer(value), *edit.users(value)) if op]
@@ -155,26 +67,16 @@ class Layout:
             return False
         return any(edit.KEEP_FLOAT in op.attributes for op in touching)
 
-    def _observed(self, ends: Sequence[SSAValue | Use]) -> Range:
-        ranges = [(0.0, 0.0)]
-        for end in ends:
-            if (seen := self.seen.get(cast(SSAValue, _value(end) if isinstance(end, Use) else end))) is not None:
-                ranges.append(seen.range)
-            elif isinstance(end, Use) and (constant := float_values(_value(end))) is not None:
-                ordinary = abs(constant) < _HUGE
-                ranges.append(
-                    (float(constant.min(initial=0, where=ordinary)), float(constant.max(initial=0, where=ordinary)))
-                )
-        return min(low for low, _ in ranges), max(high for _, high in ranges)
-
-    def _group(self, part: list[SSAValue | Use]) -> Group:
+    def _group(self, part: list[End]) -> Group:
         values = [end for end in part if not isinstance(end, Use)]
         uses = [end for end in part if isinstance(end, Use)]
-        members, fed_back = set(values), {read for state in self.states for read in state.reads}
-        sources = [value for value in values if _is_source(value, self.entries) and value not in fed_back]
-        sources += [_value(use) for use in uses if is_activation(_value(use)) and _value(use) not in members]
-        constants = [float_values(_value(use)) for use in uses]
-        group = Group(values, self._observed(part), sources, any(c is not None and c.any() for c in constants))
+        members = set(values)
+        sources = [value for value in values if _is_source(value, self.entries) and value not in self._fed_back]
+        sources += [value_of(use) for use in uses if is_activation(value_of(use)) and value_of(use) not in members]
+        constants = [float_values(value_of(use)) for use in uses]
+        group = Group(
+            values, observed_range(part, self.seen), sources, any(c is not None and c.any() for c in constants)
+        )
         self.group_of.update(dict.fromkeys(values, group))
         self.needs.update(dict.fromkeys(uses, group))
         return group
@@ -183,9 +85,9 @@ class Layout:
         for op in self.ops:
             for group in self._groups_touched(op):
                 group.ops.append(op)
-            if (roles := trait(op, Weighted)) and roles.channel_axis is not None:
-                if weights := self.group_of.get(op.operands[roles.weights]):
-                    weights.symmetric = True
+            roles = trait(op, Weighted)
+            if roles and roles.channel_axis is not None and op.operands[roles.weights] in self.group_of:
+                self.group_of[op.operands[roles.weights]].symmetric = True
         for state in self.states:
             if group := self.group_of_state(state):
                 group.states.append(state)
@@ -197,7 +99,7 @@ class Layout:
             self._find_dictated_params(group)
 
     def _groups_touched(self, op: Operation) -> list[Group]:
-        groups = [self.needs.get(use) or self.group_of.get(_value(use)) for use in op._operand_uses]
+        groups = [self.needs.get(use) or self.group_of.get(value_of(use)) for use in op._operand_uses]
         groups += map(self.group_of.get, op.results)
         return list(dict.fromkeys(filter(None, groups)))
 
@@ -215,7 +117,7 @@ class Layout:
 
     def _describe_packing(self, packing: Packing) -> None:
         carrier = self.needs[packing.parts[0].sources[0]]
-        carrier.parts = [self.group_of[_value(part.sources[0])] for part in packing.parts]
+        carrier.parts = [self.group_of[value_of(part.sources[0])] for part in packing.parts]
         for group in (carrier, *carrier.parts):
             group.symmetric = True  # All must agree on how zero, the initial state, is stored.
 
@@ -239,48 +141,10 @@ class Layout:
         return Image(leader, gain, offset) if is_exact and leader is not self.group_of[op.results[0]] else None
 
 
-def span(range_: Range) -> float:
-    return range_[1] - range_[0]
-
-
-def _alike(first: Range, second: Range, slack: float) -> bool:
-    """Whether a range that covers both is at most `slack` times as wide as either."""
-    return max(first[1], second[1]) - min(first[0], second[0]) <= slack * min(span(first), span(second))
-
-
-def _is_bounded(value: SSAValue) -> bool:
-    op = edit.producer(value)
-    return bool(op and (trait(op, FixedOutput) or op.name == "tfl.sub"))
-
-
-def _gated_value(value: SSAValue) -> SSAValue | None:
-    """x, if `value` is x times a logistic or its complement."""
-    product = edit.producer(value)
-    for gate, other in (product.operands, product.operands[::-1]) if product and product.name == "tfl.mul" else ():
-        affine = (op := edit.producer(gate)) and as_affine(op)
-        if (op := edit.producer(affine.input if affine else gate)) and op.name == "tfl.logistic":
-            return other
-    return None
-
-
-def _value(use: Use) -> SSAValue:
-    return use.operation.operands[use.index]
-
-
 def _becomes_integer(op: Operation) -> bool:
     if is_conduit(op) or op.name in CONSTANTS or edit.KEEP_FLOAT in op.attributes:
         return False
     return any(is_float(value.type) for value in (*op.operands, *op.results))
-
-
-def _operands_of_one_scale(op: Operation) -> Iterator[Use]:
-    """The operands that must have the parameters of each other, and of any real-valued result."""
-    uses = [use for use in op._operand_uses if is_float(_value(use).type)]
-    compares = len(uses) > 1 and not any(is_float(result.type) for result in op.results)
-    if trait(op, SameScale) or compares:
-        yield from uses
-    elif (roles := trait(op, Recurrent)) and roles.output_state:
-        yield op._operand_uses[roles.output_state]
 
 
 def _is_source(value: SSAValue, entries: Sequence[Operation]) -> bool:
@@ -292,13 +156,3 @@ def _is_source(value: SSAValue, entries: Sequence[Operation]) -> bool:
 
 def _is_interface(value: SSAValue) -> bool:
     return edit.producer(value) is None or any(user.name == "func.return" for user in edit.users(value))
-
-
-def _tied_inputs(sums: list[Sum]) -> Iterator[list[SSAValue]]:
-    """Unrolled steps can share their merged weights only if their inputs have the same scales."""
-    by_weights: dict[tuple[SSAValue, ...], list[Sum]] = {}
-    for total in sums:
-        by_weights.setdefault(total.weights, []).append(total)
-    for sharing in by_weights.values():
-        for side in (0, 1):
-            yield [total.layers[side].input for total in sharing]

@@ -4,7 +4,8 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
 from qopt.calibration.graph import activations
-from qopt.calibration.layout import Group, Layout
+from qopt.calibration.groups import Group
+from qopt.calibration.layout import Layout
 from qopt.calibration.plan import Plan
 from qopt.calibration.states import find_states
 from qopt.dialects.errors import QoptError, suggestion

@@ -8,7 +8,8 @@ from math import prod
 import numpy as np
 from xdsl.ir import Operation
 
-from qopt.calibration.layout import Group, Layout, Range
+from qopt.calibration.groups import Group, Range
+from qopt.calibration.layout import Layout
 from qopt.calibration.preparation import integer_widths
 from qopt.dialects.traits import FixedOutput, Linear, Weighted, trait
 from qopt.numerics.params import QuantParams, Storage

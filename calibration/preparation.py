@@ -14,7 +14,7 @@ from qopt.dialects.quant import params_of
 from qopt.dialects.quantfork import StatsOp
 from qopt.dialects.tensors import element_type, is_float
 from qopt.dialects.tfl import DequantizeOp, QConstOp, TflOp
-from qopt.dialects.traits import Recurrent, Targets, kernel_widths, trait
+from qopt.dialects.traits import Compares, Recurrent, Targets, kernel_widths, trait
 from qopt.passes.analysis.affine_ops import as_unary
 from qopt.passes.analysis.behaviour import location_names
 from qopt.passes.condition_arithmetic import ConditionArithmeticPass
@@ -22,8 +22,10 @@ from qopt.passes.cse import CsePass
 from qopt.passes.expand_for_integer import ExpandForIntegerPass, runs_fused
 from qopt.passes.fold_into_layers import FoldIntoLayersPass
 from qopt.passes.initialize_variables import InitializeVariablesPass
+from qopt.passes.lower_to_levels import is_integer_to_float
 from qopt.passes.recover_slice_updates import RecoverSliceUpdatesPass
 from qopt.passes.split_layers import SplitLayersPass
+from qopt.passes.stage_normalizations import StageNormalizationsPass
 from qopt.passes.support import edit
 from qopt.passes.support.tidy import CONSTANTS
 
@@ -52,6 +54,8 @@ def expand(module: ModuleOp, options: Options) -> None:
             op.attributes[edit.KEEP_FLOAT] = UnitAttr()
     ExpandForIntegerPass(options.target, options.widths).apply(make_context(), module)
     CsePass().apply(make_context(), module)
+    if 16 in options.widths and options.uses("restructure") and not options.pin:  # It would lose tensors' names.
+        StageNormalizationsPass().apply(make_context(), module)
 
     floats = [op for op in edit.ops_in(module) if computes_floats(op) and edit.KEEP_FLOAT not in op.attributes]
     stuck = [op for op in floats if not integer_widths(op, options.target)]
@@ -68,12 +72,13 @@ def restructure(module: ModuleOp) -> None:
 
 
 def integer_widths(op: Operation, target: Targets) -> tuple[int, ...]:
-    """The activation widths at which `op` can run, by a kernel or by a look-up table."""
+    """The activation widths at which `op` can run, by a kernel, by a look-up table or on its stored integers."""
     if not all(is_float(type_) for type_ in (*op.operand_types, *op.result_types) if _is_real(type_)):
         return ()
     if trait(op, Recurrent) and not runs_fused(op):
         return ()
-    return (8, 16) if op.results and as_unary(op) else kernel_widths(op, target)
+    is_lowered = op.results and (as_unary(op) or trait(op, Compares) or is_integer_to_float(op))
+    return (8, 16) if is_lowered else kernel_widths(op, target)
 
 
 def operator_name(op: Operation) -> str:

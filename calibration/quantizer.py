@@ -1,6 +1,7 @@
 """A float model and data in; an integer model and its summary out."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from xdsl.dialects.builtin import ModuleOp
 
@@ -20,16 +21,18 @@ from qopt.calibration.static_shapes import at_declared_shapes, fit_shapes_to_mic
 from qopt.calibration.summary import Summary, summarize
 from qopt.calibration.survey import Survey, survey
 from qopt.calibration.tuning import choose_plan
-from qopt.calibration.verification import has_micro, litert_runtimes, verify_on_runtimes
+from qopt.calibration.verification import has_micro, measuring_runtimes, verify_on_runtimes
 from qopt.dialects.verify import verify
 from qopt.formats.flatbuffer import export_model, read_model
-from qopt.passes.state_as_variables import move_state_into_variables
+from qopt.passes.analysis.variables import find_variables
 
 
 def calibrate_and_quantize(
     module: ModuleOp, size: int, data: Data, options: Options, progress: Progress, on_stage: OnStage
 ) -> tuple[bytes, Summary]:
     """`module` came from a file of `size` bytes, and is used up."""
+    if options.target == "micro" and not has_micro():  # Kernels that only it has could not be measured.
+        options = replace(options, target="all")
     make_runnable(module)
     export = export_model(module)
     reference = bytes(export)
@@ -41,21 +44,19 @@ def calibrate_and_quantize(
         pieces = at_declared_shapes(pieces, protocol.entries)
     expand(module, options)
     on_stage("expanded", module)
+    protocol = protocol._replace(has_variables=options.state_as_variables or bool(find_variables(module)))
+    runtimes = measuring_runtimes(module, options)
 
     found = survey(module, reference, protocol, pairs, pieces, options, progress)
-    judge = Judge(found.bench, litert_runtimes(options.target)[0])
+    judge = Judge(found.bench, runtimes[0])
     plan = choose_plan(found, judge, progress)
 
     result = lower(plan, judge.rounder(plan.layout), on_stage)
-    if options.state_as_variables and pairs:
-        move_state_into_variables(result, [(pair[1:3], pair[3:]) for pair in pairs])
-        on_stage("state-as-variables", result)
-        pairs = []
     verify(result)
     model = bytes(export_model(result))
-    scores = verify_on_runtimes(model, reference, judge, options.target).values()
+    scores = verify_on_runtimes(model, reference, judge, runtimes, options.target).values()
 
-    summary = summarize(read_model(model), pairs, size, len(model))
+    summary = summarize(read_model(model), [] if options.state_as_variables else pairs, size, len(model))
     summary.sequences, summary.steps, summary.state_pairs = found.sequences, found.steps, dict(protocol.pairs)
     _add_score(summary, min(scores, key=lambda score: score.assured), options)
     summary.notes += _notes(summary, protocol, found, plan)
@@ -78,7 +79,7 @@ def _notes(summary: Summary, protocol: Protocol, found: Survey, plan: Plan) -> I
         yield f"input '{name}' has no data, so it was paired as state with output '{protocol.pairs[name]}'"
     for state, _ in plan.layout.packings if not options.state_as_variables else ():
         if state.kind == "pair":
-            yield f"state '{state.name}' packs parts that each have their own scale: start it at zero and copy its bytes"
+            yield f"state '{state.name}' packs parts of different scales: start it at zero and copy its bytes"
     if found.growth and found.growth.unsettled:
         names = ", ".join(f"'{name}'" for name in found.growth.unsettled)
         reach = f"streams up to {TIMES_AS_LONG} times as long" if found.bench.long_stream else "streams as long"

@@ -147,6 +147,7 @@ def _verify_width(bits: int) -> None:
 def _params_text(params: QuantParams) -> str:
     storage, scales, zero_points, axis, expressed = params
     limits = "" if storage == Storage.of(storage.bits, storage.signed) else f"<{storage.min}:{storage.max}>"
+    scales = tuple(map(float, scales))
     pairs = [f"{float_text(s, f64)}:{z}" if z else float_text(s, f64) for s, z in zip(scales, zero_points, strict=True)]
     rest = f", {pairs[0]}" if axis is None else f":{axis}, {{{','.join(pairs)}}}"
     return f"<{_storage_name(storage)}{limits}:{expressed}{rest}>"

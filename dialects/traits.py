@@ -118,6 +118,16 @@ class Pointwise(OpTrait):
 
 
 @dataclass(frozen=True)
+class FailsBelowZero(OpTrait):
+    """The integer kernel stops the whole model if it is given a negative input."""
+
+
+@dataclass(frozen=True)
+class Compares(OpTrait):
+    """The op compares its two operands, so under one scale their stored integers give the same answer."""
+
+
+@dataclass(frozen=True)
 class Linear(OpTrait):
     """The op is linear in each of its two operands: it sums them, or else it is their `product`."""
 

@@ -16,9 +16,11 @@ from qopt.dialects.tfl import DequantizeOp, TflOp, constant_value, interface
 from qopt.dialects.traits import Recurrent, SameScale, StateOperands, Targets, Weighted, kernel_widths, trait
 from qopt.passes.support import cells, edit
 from qopt.passes.support.constants import float_values
-from qopt.passes.support.identities import IDENTITIES
+from qopt.passes.support.identities import CHEAP, COSTLY, Rule
 from qopt.passes.support.initial_state import InitialState
-from qopt.passes.support.layers import ACTIVATION, Layer, bias_operand, channels, set_constant
+from qopt.passes.support.layers import ACTIVATION, Layer, bias_operand, channels, is_absent, set_constant
+from qopt.passes.support.masks import shrink_masks
+from qopt.passes.support.micro_forms import FOR_MICRO
 from qopt.passes.support.tidy import erase_dead_ops
 from qopt.passes.support.tracing import Trace
 
@@ -69,6 +71,24 @@ def _unroll(op: TflOp, initial_state: InitialState) -> None:
     edit.replace(op, unrolled.result.value)
 
 
+def _expand_recurrent(op: TflOp, has_kernel: bool, initial_state: InitialState) -> None:
+    if not is_float(op.results[0].type):
+        return
+    if has_kernel and runs_fused(op):
+        # TFLite Micro's SVDF crashes without a bias.
+        for bias in cast(Recurrent, trait(op, Recurrent)).biases if op.name == "tfl.svdf" else ():
+            if is_absent(op.operands[bias.operand]):
+                set_constant(op, bias.operand, np.zeros(channels(op.results[0]) or 1))
+    elif cells.can_unroll(op):
+        _unroll(op, initial_state)
+
+
+def _apply_first(op: TflOp, rules: list[Rule]) -> None:
+    for rule in rules:
+        if (equal := rule(op, *map(Trace(op), op.operands))) is not None:
+            return edit.replace(op, equal.value)
+
+
 def runs_fused(op: Operation) -> bool:
     """Whether every runtime's integer kernel computes this form of a recurrent op."""
     roles = trait(op, Recurrent)
@@ -82,9 +102,10 @@ class ExpandForIntegerPass(ModulePass):
     """Rewrites each float op that lacks an integer kernel on the target, where an identity gives ops that have one.
 
     The values stay the same but for float rounding. It also widens float16 and quantized weights to float32, calls
-    the decomposition of each composite, gives every convolution a constant bias, and unrolls a recurrent op of a form
-    that some runtime cannot fuse, whose state then moves into variables. Leaves alone an op marked `qopt.keep_float`,
-    and an elementwise function, which is for `-lower-to-lookup`.
+    the decomposition of each composite, gives every convolution a constant bias, shrinks the huge constants of
+    attention masks, avoids the forms that TFLite Micro gets wrong, and unrolls a recurrent op that the target cannot
+    fuse, whose state then moves into variables. Leaves alone an op marked `qopt.keep_float`, and an elementwise
+    function, which is for `-lower-to-lookup`.
     """
 
     name = "expand-for-integer"
@@ -111,18 +132,18 @@ class ExpandForIntegerPass(ModulePass):
 
     def _expand(self, op: TflOp, initial_state: InitialState) -> None:
         if "decomposition" in op.properties:
-            _call_decomposition(op)
-        elif len(op.results) != 1 or not is_float(op.results[0].type):
-            return
-        elif trait(op, StateOperands):
-            if cells.can_unroll(op) and not runs_fused(op):
-                _unroll(op, initial_state)
-        else:
-            has_kernel = set(self.widths) <= set(kernel_widths(op, self.target))
-            _separate_ending(op, has_kernel)
+            return _call_decomposition(op)
+        if len(op.results) != 1:
+            return None
+        kernels = [bits in kernel_widths(op, self.target) for bits in self.widths]
+        if trait(op, StateOperands):
+            return _expand_recurrent(op, any(kernels), initial_state)
+        rules = [FOR_MICRO] if self.target != "litert" else []
+        if is_float(op.results[0].type):
+            shrink_masks(op)
+            _separate_ending(op, all(kernels))
             if (layer := Layer.of(op)) and layer.weights.ndim > 2:
                 set_constant(op, cast(int, layer.roles.bias), layer.bias)
-            if op.name in IDENTITIES and not has_kernel:
-                trace = Trace(op)
-                if (equal := IDENTITIES[op.name](op, *map(trace, op.operands))) is not None:
-                    edit.replace(op, equal.value)
+        if any(is_float(type_) for type_ in (*op.operand_types, *op.result_types)):
+            rules += [CHEAP] * (not all(kernels)) + [COSTLY] * (not any(kernels))
+        _apply_first(op, [table[op.name] for table in rules if op.name in table])

@@ -7,12 +7,12 @@ from typing import cast
 import numpy as np
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from qopt.dialects.quant import UniformType, params_of
 from qopt.dialects.tfl import DequantizeOp, QConstOp
-from qopt.dialects.traits import Targets, kernel_widths
+from qopt.dialects.traits import FailsBelowZero, Targets, kernel_widths, trait
 from qopt.numerics.params import QuantParams, Storage
 from qopt.numerics.ranges import activation_params
 from qopt.passes.analysis.affine_ops import as_unary
@@ -22,6 +22,8 @@ from qopt.passes.support.tidy import erase_dead_ops
 from qopt.passes.support.tracing import Trace, Traced
 
 _Function = Callable[[np.ndarray], np.ndarray]
+# The third cell of a function of positive numbers begins here.
+_FIRST_SMOOTH_LEVEL = 192
 
 
 def _levels(params: QuantParams) -> np.ndarray:
@@ -41,31 +43,63 @@ def _look_up(positions: Traced, entries: np.ndarray, params: QuantParams) -> Tra
     return trace.insert(DequantizeOp.of(found.value, trace.location))
 
 
-def _interpolate(x: Traced, function: _Function, given: QuantParams, wanted: QuantParams) -> Traced:
-    """An int16 function as 256 straight lines. TFLite Micro gathers only int8, so a line's height takes two tables."""
-    inputs = _levels(given)
-    if np.isnan(function(inputs[inputs < 0])).all():
-        inputs, cell = inputs[inputs >= 0], QuantParams(Storage.of(8), (128 * given.scale,), (-128,))
-    else:
-        cell = QuantParams(Storage.of(8), (256 * given.scale,), (0,))
-    outputs = np.nan_to_num(function(inputs)).clip(*wanted.bounds)
+def _rough_table(positions: Traced, entries: np.ndarray) -> tuple[Traced, np.ndarray]:
+    """An int16 value from an int8 table, which is all that TFLite Micro gathers. Also returns what the entries lose."""
+    params = activation_params(entries.min(), entries.max())
+    found = _look_up(positions, entries, params).rounded(activation_params(*params.bounds, 16))
+    return found, entries - params.dequantize(params.quantize(entries))
+
+
+def _lines(x: Traced, inputs: np.ndarray, outputs: np.ndarray, given: QuantParams, wanted: QuantParams) -> Traced:
+    """The best straight line through each of 256 equal cells of `inputs`. A line's height takes two tables."""
+    cell = _window(given, len(inputs) // 256, is_one_sided=inputs[0] == 0)
     cells = cell.quantize(inputs).astype(int) + 128
     offsets = inputs - _levels(cell)[cells]
-    slopes, heights = np.array([np.polyfit(offsets[cells == n], outputs[cells == n], 1) for n in range(256)]).T
 
+    def mean(values: np.ndarray) -> np.ndarray:
+        return np.bincount(cells, values) / np.bincount(cells)
+
+    centred = offsets - mean(offsets)[cells]
+    slopes = mean(centred * outputs) / mean(centred**2)
     nearest = x.rounded(cell)
     positions = _positions(nearest)
-
-    def table(entries: np.ndarray) -> tuple[Traced, np.ndarray]:
-        params = activation_params(entries.min(), entries.max())
-        found = _look_up(positions, entries, params).rounded(activation_params(*params.bounds, 16))
-        return found, entries - params.dequantize(params.quantize(entries))
-
     offset = (x - nearest.rounded(given)).rounded(activation_params(0, 2 * cell.scale, 16))
-    coarse, remainder = table(heights)
+    coarse, remainder = _rough_table(positions, mean(outputs) - slopes * mean(offsets))
     small = activation_params(0, max(2 * cell.scale * abs(slopes).max() + abs(remainder).max(), wanted.scale), 16)
-    rise = (table(slopes)[0] * offset).rounded(small)
-    return coarse + (rise + table(remainder)[0]).rounded(small)
+    rise = (_rough_table(positions, slopes)[0] * offset).rounded(small)
+    return coarse + (rise + _rough_table(positions, remainder)[0]).rounded(small)
+
+
+def _window(given: QuantParams, stride: int, is_one_sided: bool) -> QuantParams:
+    """int8 parameters for every `stride`th level of `given`, from zero up or around it."""
+    return QuantParams(Storage.of(8), (stride * given.scale,), (-128 if is_one_sided else 0,))
+
+
+def _interpolate(x: Traced, function: _Function, given: QuantParams, wanted: QuantParams) -> Traced:
+    """Lines cannot follow a root, a logarithm or a reciprocal near zero, so there each level has its own entry."""
+    inputs = _levels(given)
+    is_one_sided = bool(np.isnan(function(inputs[inputs < 0])).all())
+    inputs = inputs[inputs >= 0] if is_one_sided else inputs
+    outputs = np.nan_to_num(function(inputs)).clip(*wanted.bounds)
+    if not is_one_sided and np.isfinite(function(np.zeros(1))).all():
+        return _lines(x, inputs, outputs, given, wanted)
+
+    window = _window(given, 1, is_one_sided)
+    near = np.searchsorted(inputs, _levels(window))
+    smooth = outputs.copy()
+    if is_one_sided:
+        smooth[:_FIRST_SMOOTH_LEVEL] = outputs[_FIRST_SMOOTH_LEVEL]
+    else:
+        smooth[near] = np.linspace(outputs[near[0]], outputs[near[-1]], len(near))
+    positions = _positions(x.rounded(window))
+    coarse, remainder = _rough_table(positions, (outputs - smooth)[near])
+    rest = _lines(x, inputs, smooth, given, wanted).rounded(wanted) + _rough_table(positions, remainder)[0]
+    return coarse + rest.rounded(wanted)
+
+
+def _has_kernel(op: Operation, given: QuantParams, target: Targets) -> bool:
+    may_fail = trait(op, FailsBelowZero) and given.bounds[0] < 0
+    return given.storage.bits in kernel_widths(op, target) and not may_fail
 
 
 @dataclass(frozen=True)
@@ -74,7 +108,7 @@ class LowerToLookupPass(ModulePass):
 
     Expects the op between a dequantize and a quantize op of one signed width, as `-quantize` does, which must follow.
     At 8 bits the result is exact. At 16 it follows 256 straight lines, as LiteRT's own kernels do. Leaves alone an op
-    that has a kernel, and one with a second run-time operand.
+    that has a kernel which no input can make fail, and one with a second run-time operand.
     """
 
     name = "lower-to-lookup"
@@ -88,7 +122,7 @@ class LowerToLookupPass(ModulePass):
                 (quantized_source(unary.input), edit.quantized(inner.results[0])) if unary else (None, None)
             )
             given, wanted = source and params_of(source.type), result and params_of(result.type)
-            if not (unary and given and wanted) or given.storage.bits in kernel_widths(inner, self.target):
+            if not (unary and given and wanted) or _has_kernel(inner, given, self.target):
                 continue
             x = Trace(inner)(unary.input)
             with np.errstate(all="ignore"):

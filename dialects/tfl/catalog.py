@@ -11,7 +11,9 @@ from qopt.dialects.tfl.folds import computes
 from qopt.dialects.traits import (
     Bias,
     Coefficients,
+    Compares,
     DynamicRange,
+    FailsBelowZero,
     FixedOutput,
     Homogeneous,
     IgnoresBelowPeak,
@@ -32,49 +34,31 @@ EVERYWHERE = Quantizable(), Kernels()
 MICRO_8_BIT = Quantizable(), Kernels(micro=(8,))
 ONLY_8_BIT = Quantizable(), Kernels((8,), (8,))
 ONLY_LITERT = Quantizable(), Kernels(micro=())
+LITERT_8_BIT = Quantizable(), Kernels((8,), ())
 MOVES = SameScale()
 MOVES_UNCHECKED = SameScale(in_converter=False)
 BY_CHANNEL = Homogeneous()
 SIZED = ShapedBy((1,))
 ROWS = DynamicRange((1,), channel_axis=0, int4=True)
 
+
+_DEPTHWISE = Weighted(channel_axis=3), DynamicRange((1,), channel_axis=3)
+_TRANSPOSED = Weighted(input=2, bias=3), ShapedBy((0,)), DynamicRange((1,), channel_axis=0, always=True)
+_MATRICES = Weighted(bias=None, channel_axis=None, in_converter=False), DynamicRange((1,))
+_TABLE = DynamicRange((1,), channel_axis=0, always=True, int4=True)
+
 LAYERS = [
     OpSpec("conv_2d", "input filter bias?", *EVERYWHERE, Weighted(), ROWS),
-    OpSpec(
-        "depthwise_conv_2d",
-        "input filter bias?",
-        *EVERYWHERE,
-        Weighted(channel_axis=3),
-        DynamicRange((1,), channel_axis=3),
-    ),
+    OpSpec("depthwise_conv_2d", "input filter bias?", *EVERYWHERE, *_DEPTHWISE),
     OpSpec("fully_connected", "input filter bias?", *EVERYWHERE, Weighted(), ROWS, results=None),
-    OpSpec(
-        "transpose_conv",
-        "output_shape weights input bias?",
-        *EVERYWHERE,
-        Weighted(input=2, bias=3),
-        ShapedBy((0,)),
-        DynamicRange((1,), channel_axis=0, always=True),
-    ),
-    OpSpec(
-        "batch_matmul",
-        "x y",
-        *EVERYWHERE,
-        Weighted(bias=None, channel_axis=None, in_converter=False),
-        DynamicRange((1,)),
-    ),
+    OpSpec("transpose_conv", "output_shape weights input bias?", *EVERYWHERE, *_TRANSPOSED),
+    OpSpec("batch_matmul", "x y", *EVERYWHERE, *_MATRICES),
     OpSpec("conv_3d", "input filter bias?", Weighted(channel_axis=None)),
-    OpSpec(
-        "embedding_lookup",
-        "lookup value",
-        *ONLY_8_BIT,
-        MOVES_UNCHECKED,
-        DynamicRange((1,), channel_axis=0, always=True, int4=True),
-    ),
+    OpSpec("embedding_lookup", "lookup value", *ONLY_8_BIT, MOVES_UNCHECKED, _TABLE),
     OpSpec("average_pool_2d", "input", *EVERYWHERE, MOVES, BY_CHANNEL),
     OpSpec("max_pool_2d", "input", *EVERYWHERE, MOVES, BY_CHANNEL),
     OpSpec("softmax", "input", *EVERYWHERE, IgnoresBelowPeak(10), FixedOutput(1 / 256, -128)),
-    OpSpec("log_softmax", "input", *ONLY_8_BIT, FixedOutput(1 / 16, 127, converter16=(1 / 16, 127))),
+    OpSpec("log_softmax", "input", *ONLY_8_BIT, FixedOutput(1 / 16, 127, 2**-11, converter16=(1 / 16, 127))),
     OpSpec("l2_normalization", "input", *ONLY_8_BIT, FixedOutput(1 / 128, 0)),
 ]
 
@@ -101,14 +85,13 @@ _LSTM = (
 # The time weights keep to ten bits, so that their sum of products with the int16 state fits 32.
 _SVDF = Recurrent(((1, _INT8), (2, Storage(16, True, -512, 512))), (Bias(3, (2, 4)),), wide_state=4)
 _TWO_WEIGHTS = StateOperands((4,)), DynamicRange((1, 2), all_or_none=True)
+_RNN_OPERANDS = "input weights recurrent bias state"
 
 RECURRENT = [
     OpSpec("lstm", "operands*", Quantizable(), *_LSTM, effects=None, regions=1),
     OpSpec("unidirectional_sequence_lstm", "operands*", Quantizable(), Kernels((8,), (8, 16)), *_LSTM, effects=None),
     OpSpec("svdf", "input feature_weights time_weights bias? state", *ONLY_8_BIT, _SVDF, *_TWO_WEIGHTS, effects=None),
-    OpSpec(
-        "unidirectional_sequence_rnn", "input weights recurrent bias state", Quantizable(), *_TWO_WEIGHTS, effects=None
-    ),
+    OpSpec("unidirectional_sequence_rnn", _RNN_OPERANDS, Quantizable(), *_TWO_WEIGHTS, effects=None),
 ]
 
 
@@ -120,72 +103,52 @@ def _gelu(x: np.ndarray) -> np.ndarray:
     return x * (1 + np.vectorize(math.erf)(x / math.sqrt(2))) / 2
 
 
+_UNIT_INTERVAL = FixedOutput(1 / 256, -128, converter16=(2**-16, -32768))
+
 UNARY = [
-    OpSpec(
-        "logistic", "x", *EVERYWHERE, FixedOutput(1 / 256, -128, converter16=(2**-16, -32768)), Pointwise(_logistic)
-    ),
-    OpSpec("tanh", "input", *EVERYWHERE, FixedOutput(1 / 128, 0), Pointwise(np.tanh), computes(np.tanh)),
-    OpSpec("relu", "x", *EVERYWHERE, Pointwise(lambda x: x.clip(0)), BY_CHANNEL, computes(lambda x: np.maximum(x, 0))),
+    OpSpec("logistic", "x", *EVERYWHERE, _UNIT_INTERVAL, Pointwise(_logistic)),
+    OpSpec("tanh", "input", *EVERYWHERE, FixedOutput(1 / 128, 0), computes(np.tanh)),
+    OpSpec("relu", "x", *EVERYWHERE, BY_CHANNEL, computes(lambda x: np.maximum(x, 0))),
     OpSpec("relu6", "x", *EVERYWHERE, MOVES_UNCHECKED, Pointwise(lambda x: x.clip(0, 6))),
-    OpSpec("relu_n1_to_1", "x", Quantizable(), Kernels((8,), ()), Pointwise(lambda x: x.clip(-1, 1))),
-    OpSpec("relu_0_to_1", "x", Quantizable(), Kernels((8,), ()), Pointwise(lambda x: x.clip(0, 1))),
+    OpSpec("relu_n1_to_1", "x", *LITERT_8_BIT, Pointwise(lambda x: x.clip(-1, 1))),
+    OpSpec("relu_0_to_1", "x", *LITERT_8_BIT, Pointwise(lambda x: x.clip(0, 1))),
     OpSpec("leaky_relu", "input", *EVERYWHERE, BY_CHANNEL),
     OpSpec("hard_swish", "input", *ONLY_8_BIT, Pointwise(lambda x: x * (x + 3).clip(0, 6) / 6)),
     OpSpec("elu", "x", Kernels((8,), (8,)), Pointwise(lambda x: np.where(x < 0, np.expm1(x), x))),
     OpSpec("gelu", "input", *ONLY_LITERT, Pointwise(_gelu)),
     OpSpec("abs", "x", *EVERYWHERE, BY_CHANNEL, computes(np.abs)),
-    OpSpec("rsqrt", "x", *EVERYWHERE, Pointwise(lambda x: x**-0.5), computes(lambda x: 1 / np.sqrt(x))),
-    OpSpec("exp", "x", *ONLY_LITERT, Pointwise(np.exp), computes(np.exp)),
-    OpSpec("log", "x", *ONLY_LITERT, Pointwise(np.log), computes(np.log)),
-    OpSpec("sqrt", "x", *ONLY_LITERT, Pointwise(np.sqrt), computes(np.sqrt)),
-    OpSpec("square", "x", Pointwise(np.square), computes(np.square)),
-    OpSpec("neg", "x", Pointwise(np.negative), computes(np.negative)),
-    OpSpec("sin", "x", Pointwise(np.sin), computes(np.sin)),
-    OpSpec("cos", "x", Pointwise(np.cos), computes(np.cos)),
-    OpSpec("floor", "x", Pointwise(np.floor), computes(np.floor)),
-    OpSpec("ceil", "x", Pointwise(np.ceil), computes(np.ceil)),
+    OpSpec("exp", "x", *ONLY_LITERT, computes(np.exp)),
+    # LiteRT's int16 kernels for these three draw a straight line where they are steepest, near zero.
+    OpSpec("rsqrt", "x", *ONLY_8_BIT, FailsBelowZero(), computes(lambda x: 1 / np.sqrt(x))),
+    OpSpec("sqrt", "x", *LITERT_8_BIT, FailsBelowZero(), computes(np.sqrt)),
+    OpSpec("log", "x", *LITERT_8_BIT, computes(np.log)),
+    OpSpec("square", "x", computes(np.square)),
+    OpSpec("neg", "x", computes(np.negative)),
+    OpSpec("sin", "x", computes(np.sin)),
+    OpSpec("cos", "x", computes(np.cos)),
+    OpSpec("floor", "x", computes(np.floor)),
+    OpSpec("ceil", "x", computes(np.ceil)),
     OpSpec("round", "x", Pointwise(np.rint)),
     OpSpec("sign", "x", Pointwise(np.sign)),
 ]
 
 BINARY = [
-    OpSpec(
-        "add",
-        "lhs rhs",
-        *EVERYWHERE,
-        Linear(),
-        Pointwise(np.add),
-        BY_CHANNEL,
-        Commutative(),
-        computes(np.add, neutral=0),
-    ),
-    OpSpec(
-        "sub", "lhs rhs", *EVERYWHERE, Linear(), Pointwise(np.subtract), BY_CHANNEL, computes(np.subtract, neutral=0)
-    ),
-    OpSpec(
-        "mul",
-        "lhs rhs",
-        *EVERYWHERE,
-        Linear(product=True),
-        Pointwise(np.multiply),
-        Commutative(),
-        computes(np.multiply, neutral=1),
-    ),
-    OpSpec("div", "lhs rhs", *MICRO_8_BIT, Pointwise(np.divide), computes(np.divide, neutral=1)),
-    OpSpec("prelu", "input alpha", *MICRO_8_BIT, Coefficients(1)),
-    OpSpec("squared_difference", "lhs rhs", Quantizable(), Kernels(litert=(8,))),
-    OpSpec(
-        "maximum", "lhs rhs", *EVERYWHERE, MOVES, Pointwise(np.maximum), BY_CHANNEL, Commutative(), computes(np.maximum)
-    ),
-    OpSpec(
-        "minimum", "lhs rhs", *EVERYWHERE, MOVES, Pointwise(np.minimum), BY_CHANNEL, Commutative(), computes(np.minimum)
-    ),
-    OpSpec("pow", "lhs rhs", Pointwise(np.power), computes(np.power)),
+    OpSpec("add", "lhs rhs", *EVERYWHERE, Linear(), BY_CHANNEL, Commutative(), computes(np.add, neutral=0)),
+    OpSpec("sub", "lhs rhs", *EVERYWHERE, Linear(), BY_CHANNEL, computes(np.subtract, neutral=0)),
+    OpSpec("mul", "lhs rhs", *EVERYWHERE, Linear(product=True), Commutative(), computes(np.multiply, neutral=1)),
+    # Its integer kernels stop the whole model when a divisor rounds to zero.
+    OpSpec("div", "lhs rhs", Quantizable(), computes(np.divide, neutral=1)),
+    OpSpec("prelu", "input alpha", *ONLY_8_BIT, Coefficients(1)),
+    OpSpec("squared_difference", "lhs rhs", *ONLY_8_BIT),
+    OpSpec("maximum", "lhs rhs", *EVERYWHERE, MOVES, BY_CHANNEL, Commutative(), computes(np.maximum)),
+    OpSpec("minimum", "lhs rhs", *EVERYWHERE, MOVES, BY_CHANNEL, Commutative(), computes(np.minimum)),
+    OpSpec("pow", "lhs rhs", computes(np.power)),
+    OpSpec("floor_div", "lhs rhs", Pointwise(np.floor_divide)),
+    OpSpec("floor_mod", "lhs rhs", Pointwise(np.remainder)),
     OpSpec("add_n", "inputs*"),
-    *(OpSpec(name, "lhs rhs", *MICRO_8_BIT) for name in ("less", "less_equal", "greater_equal")),
-    OpSpec("equal", "lhs rhs", *MICRO_8_BIT, Commutative()),
-    OpSpec("not_equal", "lhs rhs", Kernels(micro=(8,)), Commutative()),
-    OpSpec("greater", "lhs rhs", *EVERYWHERE),
+    *(OpSpec(name, "lhs rhs", *ONLY_8_BIT, Compares()) for name in ("less", "less_equal", "greater", "greater_equal")),
+    OpSpec("equal", "lhs rhs", *ONLY_8_BIT, Compares(), Commutative()),
+    OpSpec("not_equal", "lhs rhs", Kernels((8,), (8,)), Compares(), Commutative()),
 ]
 
 REDUCTIONS = [
@@ -231,19 +194,19 @@ MOVEMENT = [
     OpSpec("batch_to_space_nd", "input block_shape indices", *MICRO_8_BIT, MOVES, ShapedBy((1, 2))),
     OpSpec("space_to_depth", "input", *ONLY_8_BIT, MOVES),
     OpSpec("depth_to_space", "input", *ONLY_8_BIT, MOVES),
+    OpSpec("matrix_set_diag", "input diagonal", *LITERT_8_BIT, MOVES_UNCHECKED),
     OpSpec("shape", "input", *EVERYWHERE),
 ]
 
-# LiteRT's converter quantizes these too, though their integer kernels are untried.
-UNTRIED = [
+# LiteRT's converter quantizes these too, though no runtime has an int8 kernel that minds the zero point.
+CONVERTER_ONLY = [
     OpSpec("scatter_nd", "indices updates shape", Quantizable(), MOVES),
     OpSpec("fake_quant", "input", Quantizable()),
     OpSpec("matrix_diag", "input", Quantizable()),
-    OpSpec("matrix_set_diag", "input diagonal", Quantizable()),
     OpSpec("one_hot", "indices depth on_value off_value", Quantizable()),
     OpSpec("reverse_sequence", "input seq_lengths", Quantizable()),
     OpSpec("sparse_to_dense", "sparse_indices output_shape sparse_values default_value", Quantizable()),
     OpSpec("unique", "input", Quantizable(), ShapedBy((0,)), results=2),
 ]
 
-SPECS = {spec.name: spec for spec in (*LAYERS, *RECURRENT, *UNARY, *BINARY, *REDUCTIONS, *MOVEMENT, *UNTRIED)}
+SPECS = {spec.name: spec for spec in (*LAYERS, *RECURRENT, *UNARY, *BINARY, *REDUCTIONS, *MOVEMENT, *CONVERTER_ONLY)}

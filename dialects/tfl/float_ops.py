@@ -7,9 +7,8 @@ from qopt.dialects.tfl.folds import CONVERTS
 from qopt.dialects.traits import ShapedBy, StateOperands
 
 _BY_OPERANDS = {
-    "input": "bitcast bucketize complex_abs densify imag local_response_normalization logical_not "
-    "rank real zeros_like",
-    "lhs rhs": "atan2 bitwise_xor floor_div floor_mod logical_and logical_or right_shift",
+    "input": "bitcast bucketize complex_abs densify imag local_response_normalization logical_not rank real zeros_like",
+    "lhs rhs": "atan2 bitwise_xor logical_and logical_or right_shift",
     "input axes": "cumsum reduce_all reduce_any",
     "input segment_ids num_segments": "unsorted_segment_max unsorted_segment_min unsorted_segment_prod "
     "unsorted_segment_sum",

@@ -13,6 +13,7 @@ from qopt.dialects.arith import ConstantOp
 from qopt.dialects.quant import params_of
 from qopt.dialects.tensors import element_type, numpy_dtype, shape_of
 from qopt.dialects.tfl.core import constant_value
+from qopt.dialects.traits import Pointwise
 
 _SMALL_BYTES = 1024
 _STANDARD_TYPES = frozenset(("f32", "f64", "f16", "integer_type"))
@@ -48,13 +49,19 @@ class Folds(OpTrait):
         return None if values is None else np.asarray(values)
 
 
-def computes(function: Callable[..., Any], neutral: int | None = None) -> Folds:
+@dataclass(frozen=True)
+class Computes(Folds, Pointwise):
+    """A pointwise op that folds, by the same function."""
+
+
+def computes(function: Callable[..., Any], neutral: int | None = None) -> Computes:
     """The op is this function of float32 or int32 tensors. A second operand that is all `neutral` changes nothing."""
 
     def evaluate(_: Operation, *values: np.ndarray) -> Any:
         return function(*values) if all(value.dtype in (np.float32, np.int32) for value in values) else None
 
-    return Folds(evaluate, None if neutral is None else lambda op: _all(op.operands[1], lambda x: x == neutral))
+    is_identity = None if neutral is None else lambda op: _all(op.operands[1], lambda x: x == neutral)
+    return Computes(function, evaluate, is_identity)
 
 
 def _is_worth_storing(type_: Any, constants: list[np.ndarray]) -> bool:

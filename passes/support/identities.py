@@ -8,11 +8,21 @@ from math import prod
 import numpy as np
 from xdsl.dialects.builtin import i1
 
-from qopt.dialects.tensors import shape_of
+from qopt.dialects.tensors import element_type, is_float, shape_of
 from qopt.dialects.tfl import TflOp, constant_value
 from qopt.passes.support.tracing import Traced
 
-_MOST_SUMMED = 1024
+Rule = Callable[..., Traced | None]
+"""Takes an op and its operands."""
+
+_MOST_SUMMED, _MOST_PICKED = 1024, 64
+_LEAST_SQUARED_NORM = 1e-12
+
+
+def static_result(op: TflOp) -> tuple[int, ...] | None:
+    """The shape of the result, if that and all the operands' shapes are static."""
+    shapes = [shape_of(value.type) for value in (*op.operands, *op.results)]
+    return None if any(shape is None or -1 in shape for shape in shapes) else shapes[-1]
 
 
 def _squared(x: Traced) -> Traced:
@@ -20,10 +30,15 @@ def _squared(x: Traced) -> Traced:
 
 
 def _div(op: TflOp, x: Traced, y: Traced) -> Traced | None:
+    """A number over a tensor is left to a look-up table."""
     if (divisor := constant_value(y.value)) is not None:
         return x * (1 / divisor) if divisor.all() else None
     numerator = constant_value(x.value)
-    return None if numerator is not None and numerator.size == 1 else x * (1 / y)
+    return (
+        None
+        if numerator is not None and numerator.size == 1 and y.shape == shape_of(op.results[0].type)
+        else x * (1 / y)
+    )
 
 
 def _pow(op: TflOp, x: Traced, y: Traced) -> Traced | None:
@@ -44,17 +59,87 @@ def _select(op: TflOp, condition: Traced, x: Traced, y: Traced) -> Traced | None
 
 
 def _cast(op: TflOp, x: Traced) -> Traced | None:
-    if x.element != i1:
-        return x if x.value.type == op.results[0].type else None
-    one, zero = (x.trace.constant(value, np.float32) for value in (1, 0))
-    return x.trace.op("select_v2", [x, one, zero], x.shape, one.element)
+    if x.element == i1:
+        return x.trace.constant(1, np.float32).where(x, 0)
+    if element_type(op.results[0].type) == i1:
+        return (
+            x.trace.op("not_equal", [x, x.trace.constant(0, np.float32)], x.shape, i1)
+            if is_float(x.value.type)
+            else None
+        )
+    return x if x.value.type == op.results[0].type else None
 
 
-def _zeros_like(op: TflOp, x: Traced) -> Traced:
-    return x * 0
+def _one_hot(op: TflOp, indices: Traced, depth: Traced, on: Traced, off: Traced) -> Traced | None:
+    if (shape := static_result(op)) is None:
+        return None
+    axis = op.option("axis") % len(shape)
+    classes = np.arange(shape[axis]).reshape([-1] + [1] * (len(shape) - 1 - axis))
+    return on.where(indices.reshape([*shape[:axis], 1, *shape[axis + 1 :]]) == classes, off)
 
 
-def _tile(op: TflOp, x: Traced, multiples: Traced) -> Traced | None:
+def _fake_quant(op: TflOp, x: Traced) -> Traced | None:
+    """Its rounding gives way to that of the integers which will hold the result."""
+    return x.clip(op.option("min"), op.option("max")) if op.option("num_bits") >= 8 else None
+
+
+def _l2_pool(op: TflOp, x: Traced) -> Traced:
+    mean = x.trace.op("average_pool_2d", [x * x], shape_of(op.results[0].type), x.element, **op.properties)
+    return mean.apply("sqrt")
+
+
+def _l2_normalization(op: TflOp, x: Traced) -> Traced | None:
+    return x * np.maximum((x * x).reduce("sum", -1), _LEAST_SQUARED_NORM).apply("rsqrt") if x.shape else None
+
+
+def _log_softmax(op: TflOp, x: Traced) -> Traced | None:
+    if not x.shape:
+        return None
+    below_peak = x - x.reduce("reduce_max", -1)
+    return below_peak - below_peak.apply("exp").reduce("sum", -1).apply("log")
+
+
+def _reduce_max(op: TflOp, x: Traced, axes: Traced) -> Traced | None:
+    """A max pool along each axis in turn."""
+    shape, listed = static_result(op), constant_value(axes.value)
+    if shape is None or listed is None:
+        return None
+    sizes = list(x.dims)
+    for axis in {axis % len(sizes) for axis in listed.ravel().tolist()}:
+        before, width, after = prod(sizes[:axis]), sizes[axis], prod(sizes[axis + 1 :])
+        window = {"filter_height": 1, "filter_width": width, "stride_h": 1, "stride_w": 1, "padding": "VALID"}
+        x = x.trace.op(
+            "max_pool_2d", [x.reshape([1, before, width, after])], [1, before, 1, after], x.element, **window
+        )
+        sizes[axis] = 1
+    return x.reshape(shape)
+
+
+def _reduce_min(op: TflOp, x: Traced, axes: Traced) -> Traced | None:
+    greatest = _reduce_max(op, x * -1, axes)
+    return greatest and greatest * -1
+
+
+def _reduce_prod(op: TflOp, x: Traced, axes: Traced) -> Traced | None:
+    shape, listed = static_result(op), constant_value(axes.value)
+    if shape is None or listed is None or max(x.dims[axis] for axis in listed.flat) > _MOST_PICKED:
+        return None
+    for axis in {axis % len(x.dims) for axis in listed.ravel().tolist()}:
+        x = reduce(operator.mul, (x.part(axis, index, index + 1) for index in range(x.dims[axis])))
+    return x.reshape(shape)
+
+
+def _cumsum(op: TflOp, x: Traced, axis: Traced) -> Traced | None:
+    """A triangle of ones, applied along the axis."""
+    along = constant_value(axis.value)
+    if along is None or static_result(op) is None or (size := x.dims[along.item()]) > _MOST_SUMMED:
+        return None
+    triangle = np.tri(size, k=-bool(op.option("exclusive")), dtype=np.float32)
+    moved = x.swapaxes(along.item(), -1).dense(triangle.T if op.option("reverse") else triangle)
+    return moved.swapaxes(along.item(), -1)
+
+
+def tile(op: TflOp, x: Traced, multiples: Traced) -> Traced | None:
     counts = constant_value(multiples.value)
     if counts is None or x.shape is None or not counts.all():
         return None
@@ -63,32 +148,55 @@ def _tile(op: TflOp, x: Traced, multiples: Traced) -> Traced | None:
     return x
 
 
-def _gather(op: TflOp, x: Traced, index: Traced) -> Traced | None:
-    """One index picks a slice."""
-    shape = shape_of(op.results[0].type)
-    if not x.shape or shape is None or -1 in x.shape or index.shape is None or prod(index.shape) != 1:
+def gather(op: TflOp, x: Traced, indices: Traced) -> Traced | None:
+    """A slice for one run-time index, or for each of a few constant ones."""
+    if (shape := static_result(op)) is None or op.option("batch_dims"):
         return None
-    axis, trace = op.option("axis") % len(x.shape), x.trace
-    begin = index.astype(np.int32).reshape([1]) * np.eye(len(x.shape))[axis]
-    size = [1 if position == axis else size for position, size in enumerate(x.shape)]
-    return trace.op("slice", [x, begin, trace.constant(size, np.int32)], size, x.element).reshape(shape)
-
-
-def _cumsum(op: TflOp, x: Traced, axis: Traced) -> Traced | None:
-    """A triangle of ones, applied along the axis."""
-    along = constant_value(axis.value)
-    if along is None or not x.shape or -1 in x.shape or (size := x.shape[along.item()]) > _MOST_SUMMED:
+    axis, places = op.option("axis") % len(x.dims), constant_value(indices.value)
+    if places is not None and 0 < places.size <= _MOST_PICKED:
+        return x.picked(axis, places.ravel().tolist()).reshape(shape)
+    if prod(indices.dims) != 1:
         return None
-    triangle = np.tri(size, k=-bool(op.option("exclusive")), dtype=np.float32)
-    last = len(x.shape) - 1
-    moved = x.swapaxes(along.item(), last).dense(triangle.T if op.option("reverse") else triangle)
-    return moved.swapaxes(along.item(), last)
+    begin = indices.astype(np.int32).reshape([1]) * np.eye(len(x.dims))[axis]
+    return x.block(begin, [1 if position == axis else size for position, size in enumerate(x.dims)]).reshape(shape)
 
 
-IDENTITIES: dict[str, Callable[..., Traced | None]] = {
+def _embedding_lookup(op: TflOp, indices: Traced, table: Traced) -> Traced | None:
+    return table.take(indices, 0) if table.shape and indices.shape else None
+
+
+def _mirror_pad(op: TflOp, x: Traced, margins: Traced) -> Traced | None:
+    widths = constant_value(margins.value)
+    if widths is None or static_result(op) is None or widths.max() > _MOST_PICKED:
+        return None
+    for axis, width in enumerate(widths.tolist()):
+        x = x.picked(axis, np.pad(np.arange(x.dims[axis]), width, op.option("mode").lower()).tolist())
+    return x
+
+
+def _fill(op: TflOp, dims: Traced, value: Traced) -> Traced:
+    return value.trace.op("broadcast_to", [value, dims], shape_of(op.results[0].type), value.element)
+
+
+def _space_to_depth(op: TflOp, x: Traced) -> Traced | None:
+    if (shape := static_result(op)) is None:
+        return None
+    (batch, height, width, depth), block = shape, op.option("block_size")
+    return x.reshape([batch * height, block, width, depth // block]).swapaxes(1, 2).reshape(shape)
+
+
+def _depth_to_space(op: TflOp, x: Traced) -> Traced | None:
+    if (shape := static_result(op)) is None:
+        return None
+    (batch, height, width, depth), block = x.dims, op.option("block_size")
+    return x.reshape([batch * height, width, block, depth // block]).swapaxes(1, 2).reshape(shape)
+
+
+CHEAP: dict[str, Rule] = {
     "tfl.square": lambda op, x: _squared(x),
     "tfl.squared_difference": lambda op, x, y: _squared(x - y),
     "tfl.neg": lambda op, x: x * -1,
+    "tfl.zeros_like": lambda op, x: x * 0,
     "tfl.add_n": lambda op, *terms: reduce(operator.add, terms),
     "tfl.relu_n1_to_1": lambda op, x: x.clip(-1, 1),
     "tfl.relu_0_to_1": lambda op, x: x.clip(0, 1),
@@ -97,8 +205,25 @@ IDENTITIES: dict[str, Callable[..., Traced | None]] = {
     "tfl.prelu": _prelu,
     "tfl.select": _select,
     "tfl.cast": _cast,
-    "tfl.zeros_like": _zeros_like,
-    "tfl.tile": _tile,
-    "tfl.gather": _gather,
+    "tfl.one_hot": _one_hot,
+    "tfl.fake_quant": _fake_quant,
+    "tfl.l2_pool_2d": _l2_pool,
+    "tfl.reduce_max": _reduce_max,
     "tfl.cumsum": _cumsum,
+    "tfl.tile": tile,
+    "tfl.gather": gather,
+    "tfl.fill": _fill,
+    "tfl.space_to_depth": _space_to_depth,
+    "tfl.depth_to_space": _depth_to_space,
 }
+"""Worth using as soon as one of the widths that the op may get has no kernel."""
+
+COSTLY: dict[str, Rule] = {
+    "tfl.l2_normalization": _l2_normalization,
+    "tfl.log_softmax": _log_softmax,
+    "tfl.reduce_min": _reduce_min,
+    "tfl.reduce_prod": _reduce_prod,
+    "tfl.embedding_lookup": _embedding_lookup,
+    "tfl.mirror_pad": _mirror_pad,
+}
+"""Slower than the op's own kernel, or coarser at 8 bits, and so only for when no width has one."""

@@ -168,9 +168,18 @@ class Traced(NDArrayOperatorsMixin):
 
     def part(self, axis: int, start: int, stop: int) -> "Traced":
         """A run of the indices along one axis."""
-        shape = _with_size(self.dims, axis, stop - start)
-        bounds = [self.trace.constant(bound, np.int32) for bound in (_with_size([0] * len(shape), axis, start), shape)]
-        return self.trace.op("slice", [self, *bounds], shape, self.element)
+        begin = self.trace.constant(_with_size([0] * len(self.dims), axis, start), np.int32)
+        return self.block(begin, _with_size(self.dims, axis, stop - start))
+
+    def block(self, begin: "Traced", shape: Sequence[int]) -> "Traced":
+        return self.trace.op("slice", [self, begin, self.trace.constant(shape, np.int32)], shape, self.element)
+
+    def picked(self, axis: int, indices: list[int]) -> "Traced":
+        """These indices along one axis, by a slice for each run of them."""
+        runs = np.split(indices, np.flatnonzero(np.diff(indices) != 1) + 1)
+        if len(runs) == 1 and len(indices) == self.dims[axis]:
+            return self
+        return self.trace.concatenate([self.part(axis, int(run[0]), int(run[-1]) + 1) for run in runs], axis)
 
     def astype(self, dtype: DTypeLike) -> "Traced":
         element = element_for(np.dtype(dtype))
@@ -192,7 +201,8 @@ class Traced(NDArrayOperatorsMixin):
         return self.part(0, *part.indices(self.dims[0])[:2])
 
     def where(self, condition: "Traced", otherwise: Any) -> "Traced":
-        return self.trace.op("select_v2", [condition, self, self._operand(otherwise)], self.shape, self.element)
+        operands = [condition, self, self._operand(otherwise)]
+        return self.trace.op("select_v2", operands, _broadcast([x.shape for x in operands]), self.element)
 
     def standing_in_for(self, old: SSAValue) -> SSAValue:
         """The value to give the users of `old`. XNNPACK fails on a graph that returns a dequantized constant as is."""

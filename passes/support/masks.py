@@ -1,0 +1,83 @@
+"""Attention masks: huge constants that only serve to make a softmax give zero."""
+
+import numpy as np
+from xdsl.ir import Operation, SSAValue, Use
+
+from qopt.dialects.tensors import is_float
+from qopt.dialects.tfl import TflOp
+from qopt.dialects.traits import IgnoresBelowPeak, Linear, Pointwise, SameScale, trait
+from qopt.passes.analysis.affine_ops import as_affine
+from qopt.passes.support import edit
+from qopt.passes.support.constants import float_values
+from qopt.passes.support.layers import ACTIVATION, only_reshapes, set_constant
+from qopt.passes.support.tracing import Trace
+
+MASK = 512.0
+"""Beyond any gap between logits, yet near enough to their size for an integer ADD to take both."""
+INFINITE = 1e30
+"""A constant this large counts for no range, and so is stored as the end of whichever it meets."""
+_LEAST_MASK, _LEAST_GAP = 1e4, 64
+
+
+def shrink_masks(op: TflOp) -> None:
+    """Give a mask that is added, or multiplied by flags, the size `MASK`. One that is selected becomes `INFINITE`."""
+    linear = trait(op, Linear)
+    for use in op._operand_uses if linear or _moves(op) else ():
+        values = float_values(op.operands[use.index])
+        if values is None or not (huge := abs(values) >= _LEAST_MASK).any():
+            continue
+        if not _is_mask(use, values[huge]) or not _only_reaches_softmax(op.results[0]):
+            continue
+        ordinary = np.where(huge, 0, values)
+        if linear and not linear.product and ordinary.any():
+            _add_apart(op, use.index, ordinary)
+            values = np.where(huge, values, 0)
+        set_constant(op, use.index, np.where(huge, np.sign(values) * (MASK if linear else 2 * INFINITE), values))
+
+
+def _is_mask(use: Use, huge: np.ndarray) -> bool:
+    op = use.operation
+    if op.name == "tfl.mul":
+        return _are_flags(op.operands[1 - use.index])
+    is_subtracted = op.name == "tfl.sub" and use.index == 1
+    return bool(((huge > 0) == is_subtracted).all())
+
+
+def _are_flags(value: SSAValue) -> bool:
+    """Whether this looks like zeros and ones: an input or a cast, or else its complement. Of logits, gain matters."""
+    while op := edit.producer(value):
+        affine = as_affine(op)
+        if affine and np.all(abs(affine.gain) == 1):
+            value = affine.input
+        elif only_reshapes(op):
+            value = op.operands[0]
+        else:
+            return not is_float(op.operands[0].type) if op.operands else False
+    return True
+
+
+def _add_apart(op: TflOp, index: int, ordinary: np.ndarray) -> None:
+    """A bias that is stored with the mask would be lost at the mask's scale."""
+    logits = Trace(op)(op.operands[1 - index])
+    edit.set_operand(op, 1 - index, (logits + ordinary if op.name == "tfl.add" else logits - ordinary).value)
+
+
+def _moves(op: Operation) -> bool:
+    return bool(trait(op, SameScale)) and not trait(op, Pointwise) and len(op.results) == 1
+
+
+def _only_reaches_softmax(value: SSAValue) -> bool:
+    reached, known = [value], {value}
+    for current in reached:
+        for user in edit.users(current):
+            if not isinstance(user, TflOp) or user.option(ACTIVATION) not in (None, "NONE"):
+                return False
+            if trait(user, IgnoresBelowPeak):
+                if user.option("beta") * MASK < _LEAST_GAP:
+                    return False
+            elif not _moves(user) and trait(user, Linear) != Linear():
+                return False
+            elif user.results[0] not in known:
+                known.add(user.results[0])
+                reached.append(user.results[0])
+    return True
