@@ -27,17 +27,17 @@ def isolated_on(data: Any, work: Callable[[Any], Result]) -> Result:
     iterators: dict[int, Iterator[Any]] = {}
     numbers = count()
 
-    def lend(item: Any) -> Any:
+    def lend(item: Any, is_array: bool = False) -> Any:
         if isinstance(item, _PLAIN):
             return item
         if isinstance(item, Mapping):
-            return {name: lend(value) for name, value in item.items()}
+            return {name: lend(value, is_array=True) for name, value in item.items()}
         if hasattr(item, "__array__"):
             return np.asarray(item)
-        if type(item) in (list, tuple):
-            return list(map(lend, item))
         if not isinstance(item, Iterable) and not hasattr(item, "__getitem__"):
             return None
+        if is_array or type(item) in (list, tuple):
+            return [lend(part, is_array) for part in item]
         iterators[number := next(numbers)] = iter(item)
         return _Loan(number)
 

@@ -68,6 +68,7 @@ FORMS = {
     "strided": lambda _: {"x": np.repeat(DATA, 2, -1)[..., ::2]},
     "nested lists": lambda _: DATA.tolist(),
     "sequences": lambda _: ({"x": sequence} for sequence in DATA),
+    "named iterable": lambda _: {"x": iter(DATA)},
     "indexed": lambda _: Indexed(),
     "steps": lambda _: map(reusing_one_buffer, DATA),
     "steps in lists": lambda _: [([step] for step in sequence) for sequence in DATA],
