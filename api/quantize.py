@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 from xdsl.dialects.builtin import ModuleOp
 
 from qopt.calibration.options import Options
@@ -63,7 +64,8 @@ def quantize(
     module, size = load_model(model)
     on_stage = _dumper(dump_ir)
     on_stage("imported", module)
-    with Progress(progress) as meter:
+    # Searches already keep every core busy, and results must not depend on how many there are.
+    with Progress(progress) as meter, threadpool_limits(1, "blas"):
         # Each way imports only what it needs: start-up is much of a small model's time.
         if chosen.needs_data:
             from qopt.calibration.quantizer import calibrate_and_quantize

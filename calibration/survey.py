@@ -63,7 +63,7 @@ def survey(
 
     found, streams, budget = layouts(), recording.streams(), BUDGETS[options.effort]
     bench = Bench.of(module, model, protocol, streams, bool(find_states(module, pairs)), budget)
-    growth = find_growth(found[0], model, protocol, streams, budget.judging) if options.uses("headroom") else None
+    growth = None if "headroom" in options.without else find_growth(found[0], model, protocol, streams, budget.judging)
     # No range holds state that never stops growing. 16 bits can afford to try; 8 would lose the short streams too.
     if growth and (not growth.unsettled or 16 in options.widths):
         for observer in observers:

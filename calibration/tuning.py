@@ -18,7 +18,7 @@ from qopt.calibration.useful_ranges import is_free
 from qopt.calibration.widths import choose_widths
 
 # High effort also tries doing without these, since each trades the weights' precision for the activations'.
-_DOUBTED: tuple[frozenset[Method], ...] = (frozenset({"equalize"}), frozenset({"merge", "align"}))
+_DOUBTED: tuple[set[Method], ...] = ({"equalize"}, {"merge", "align"})
 _PRUNINGS = {"low": 0, "normal": 0, "high": 24}
 # A plan that does this much worse than its search promised may have been fitted to the search's part of the data.
 _SUSPICIOUS_DB = 5
@@ -34,15 +34,21 @@ class _Attempt(NamedTuple):
     def merit(self) -> float:
         return self.candidate.score.merit
 
+    def beats(self, other: "_Attempt") -> bool:
+        return self.merit >= other.merit and self.candidate.score.assured >= other.candidate.score.assured
+
 
 def choose_plan(found: Survey, judge: Judge, progress: Progress) -> Plan:
     """Whatever is tried, plain minimum and maximum is tried too, and wins if it is better."""
     options = (found.tuned or found.plain).options
     if found.tuned is None and options.activations != "mixed":
         return first_plan(found.plain)
-    tuned = [attempt for layout in _variants(found.tuned) for attempt in _attempts(layout, judge, progress)]
     plain = _Attempt(judge(first_plan(found.plain)), None)
-    best = max([*tuned, plain], key=lambda attempt: attempt.merit).candidate
+    tuned = _tuned(found.tuned, judge, progress)
+    if found.tuned and options.uses("headroom") and not any(attempt.beats(plain) for attempt in tuned):
+        # On the data itself, headroom only ever costs.
+        tuned += _tuned(_without(found.tuned, {"headroom"}), judge, progress)
+    best = max([*(a for a in tuned if a.beats(plain)), plain], key=lambda attempt: attempt.merit).candidate
     if options.activations != "mixed" or best.score.assured >= options.target_sqnr:
         return best.plan
     # Even if the plain graph won at 8 bits, only a tuned one has well-rounded weights to offer at 16.
@@ -50,15 +56,19 @@ def choose_plan(found: Survey, judge: Judge, progress: Progress) -> Plan:
     return mixed.plan if mixed.score.assured > best.score.assured else best.plan
 
 
-def _variants(layout: Layout | None) -> list[Layout]:
+def _tuned(layout: Layout | None, judge: Judge, progress: Progress) -> list[_Attempt]:
     if layout is None:
         return []
-    options, variants = layout.options, dict[object, Layout]()
-    for without in (frozenset[Method](), *(_DOUBTED if options.effort == "high" else ())):
-        variant = layout.under(replace(options, without=options.without | without)) if without else layout
+    doubted = [_without(layout, methods) for methods in _DOUBTED] if layout.options.effort == "high" else []
+    distinct: dict[object, Layout] = {}
+    for variant in (layout, *doubted):
         balanced = equalized(variant) if variant.options.uses("equalize") else variant
-        variants.setdefault((balanced is variant, len(variant.sums), len(variant.groups)), balanced)
-    return list(variants.values())
+        distinct.setdefault((balanced is variant, len(variant.sums), len(variant.groups)), balanced)
+    return [attempt for variant in distinct.values() for attempt in _attempts(variant, judge, progress)]
+
+
+def _without(layout: Layout, methods: set[Method]) -> Layout:
+    return layout.under(replace(layout.options, without=frozenset({*layout.options.without, *methods})))
 
 
 def _attempts(layout: Layout, judge: Judge, progress: Progress) -> list[_Attempt]:
