@@ -13,7 +13,8 @@ from qopt.passes.support import edit
 _HELD_OUT_EVERY = 4
 _PIECES_IF_STATELESS = 16
 _EXPORT_SECONDS_PER_OP = 2e-5
-_LEAST_RUNS, _SHORTEST_WINDOW = 6, 40
+_LEAST_SCREENINGS, _LEAST_REFINEMENTS = 48, 12
+_SHORTEST_WINDOW, _STRETCH_SHARE = 30, 0.65
 
 
 class Budget(NamedTuple):
@@ -26,8 +27,8 @@ class Budget(NamedTuple):
 
 
 BUDGETS = {
-    "low": Budget(0.004, 0.004, 0.03, 0.3),
-    "normal": Budget(0.004, 0.025, 0.07, 0.8),
+    "low": Budget(0.009, 0.009, 0.03, 0.3),
+    "normal": Budget(0.009, 0.025, 0.07, 0.8),
     "high": Budget(0.05, 0.15, 0.6, 18.0),
 }
 
@@ -57,12 +58,17 @@ class Bench(NamedTuple):
             for steps in (budget.screening / step, budget.refining / step)
         )
 
-        def runs(trial: Trial, seconds: float) -> int:
+        def runs(trial: Trial, seconds: float, least: int) -> int:
             each = step * trial.steps + _EXPORT_SECONDS_PER_OP * len(edit.ops_in(module))
-            return max(int(seconds / each), _LEAST_RUNS)
+            return max(int(seconds / each), least)
 
         return Bench(
-            screening, refining, seen, held_out, runs(screening, budget.search / 2), runs(refining, budget.search)
+            screening,
+            refining,
+            seen,
+            held_out,
+            runs(screening, budget.search / 2, _LEAST_SCREENINGS),
+            runs(refining, budget.search, _LEAST_REFINEMENTS),
         )
 
     def with_long_stream(self, trial: Trial) -> "Bench":
@@ -96,14 +102,14 @@ def _within(streams: list[Stream], steps: float) -> list[Stream]:
 def _sample(streams: list[Stream], steps: float) -> list[Stream]:
     """About so many steps, from as many of the streams as can be: quiet ones suffer from rounding, loud from clipping.
 
-    The longest is kept whole if that is affordable, for only there does state go as far as it will.
+    One stretch is kept as long as is affordable, for only there does state go far, and gather errors.
     """
     longest = max(streams, key=length)
-    whole = [longest] if length(longest) <= steps / 2 else []
-    rest = [stream for stream in streams if not whole or stream is not longest]
-    steps -= sum(map(length, whole))
+    rest = [stream for stream in streams if stream is not longest]
+    stretch = _middle(longest, max(int(steps * (_STRETCH_SHARE if rest else 1)), 2))
+    steps -= length(stretch)
     windows = [_middle(stream, max(int(steps / len(rest)), _SHORTEST_WINDOW)) for stream in rest]
-    return whole + (windows and _within(windows, steps))
+    return [stretch, *(windows and _within(windows, max(steps, 1)))]
 
 
 def _middle(stream: Stream, steps: int) -> Stream:

@@ -4,11 +4,13 @@ from itertools import cycle
 from typing import NamedTuple
 
 from qopt.calibration.cost import step_seconds
-from qopt.calibration.layout import Layout, span
+from qopt.calibration.groups import Group, span
+from qopt.calibration.layout import Layout
 from qopt.calibration.observer import Observer
 from qopt.calibration.recording import cut, joined, length
 from qopt.calibration.runner import Protocol, Stream
 from qopt.calibration.simulation import with_clipping
+from qopt.calibration.states import State
 from qopt.calibration.trial import Trial
 from qopt.dialects.errors import QoptError
 
@@ -19,38 +21,41 @@ _STILL_GROWING = 1.5
 
 
 class Growth(NamedTuple):
-    trial: Trial
     unsettled: list[str]
     """The states that were still growing at the end."""
 
 
-def find_growth(
-    layout: Layout, model: bytes, protocol: Protocol, streams: list[Stream], seconds: float
-) -> Growth | None:
-    """Run the sequences back to back. None if clipping the state to its observed range would do no harm there."""
+def long_trial(layout: Layout, model: bytes, protocol: Protocol, streams: list[Stream], seconds: float) -> Trial | None:
+    """The sequences back to back, for as long as is affordable. None if the model has no use for such a stream."""
     longest = max(map(length, streams))
     steps = min(TIMES_AS_LONG * longest, int(seconds / step_seconds(layout.module)))
-    groups = {state.name: (state, group) for state in layout.states if (group := layout.group_of_state(state))}
-    groups = {name: pair for name, pair in groups.items() if pair[0].kind != "fused" and pair[0].reads}
-    if not groups or longest == 1 or steps < 2 * longest or not _can_be_joined(streams):
+    if not _read_states(layout) or longest == 1 or steps < 2 * longest or not _can_be_joined(streams):
         return None
-    stream = _repeated(streams, steps)
     try:
-        trial = Trial.of(model, protocol, [stream])
+        return Trial.of(model, protocol, [_repeated(streams, steps)])
     except QoptError:  # A model with a cache of fixed length is not meant to run for so long.
         return None
 
-    ranges = {read: group.observed for state, group in groups.values() for read in state.reads}
+
+def find_growth(layout: Layout, trial: Trial) -> Growth | None:
+    """None if clipping the state to its observed range does no harm on this long stream."""
+    states = _read_states(layout)
+    ranges = {read: group.observed for state, group in states for read in state.reads}
     if trial.sqnr(with_clipping(layout.module, ranges)) > _HARMLESS_DB:
         return None
-    observer = Observer(layout.module, protocol, ranges)
-    observer.watch(cut(stream, 0, steps // 3), fresh=True)
-    early = {value: span(seen.range) for value, seen in observer.observations().items()}
-    observer.watch(cut(stream, steps // 3, steps), fresh=False)
-    growing = {
-        value for value, seen in observer.observations().items() if span(seen.range) > _STILL_GROWING * early[value]
-    }
-    return Growth(trial, [name for name, (state, _) in groups.items() if not growing.isdisjoint(state.reads)])
+    observer, [stream] = Observer(layout.module, trial.protocol, ranges), trial.streams
+    observer.watch(cut(stream, 0, trial.steps // 3), fresh=True)
+    early = observer.observations()
+    observer.watch(cut(stream, trial.steps // 3, trial.steps), fresh=False)
+    late = observer.observations()
+    growing = {value for value in late if span(late[value].range) > _STILL_GROWING * span(early[value].range)}
+    return Growth([state.name for state, _ in states if not growing.isdisjoint(state.reads)])
+
+
+def _read_states(layout: Layout) -> list[tuple[State, Group]]:
+    """A fused op's state has fixed bounds, and state that is never read cannot matter."""
+    states = (state for state in layout.states if state.kind != "fused" and state.reads)
+    return [(state, group) for state in states if (group := layout.group_of_state(state))]
 
 
 def _can_be_joined(streams: list[Stream]) -> bool:

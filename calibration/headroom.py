@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from qopt.calibration.layout import Group, Layout, Range
+from qopt.calibration.groups import Group, Range
+from qopt.calibration.layout import Layout
 from qopt.calibration.plan import widest_range
 
 # A range covers many channels, of which few will pass their peaks at once, so it needs less margin than one does.

@@ -8,7 +8,8 @@ from qopt.calibration.engines import Runtime
 from qopt.calibration.layout import Layout
 from qopt.calibration.lowering import lower
 from qopt.calibration.plan import Plan
-from qopt.calibration.trial import decibels
+from qopt.calibration.processes import parallel_map
+from qopt.calibration.trial import Trial, decibels
 from qopt.calibration.weights import WeightRounder
 from qopt.formats.flatbuffer import export_model
 
@@ -25,10 +26,8 @@ class Score(NamedTuple):
         """What is set against the user's target."""
         return self.overall if self.long_stream is None else min(self.overall, self.long_stream)
 
-    @property
-    def worst(self) -> float:
-        """What widths are chosen by. The cheapest that just reach the target would miss it on new data half the time."""
-        return min(self.assured, self.held_out)
+    def reaches(self, goal: "Score") -> bool:
+        return all(own is None or wanted is None or own >= wanted for own, wanted in zip(self, goal, strict=True))
 
     @property
     def merit(self) -> float:
@@ -45,26 +44,25 @@ class Judge:
     def __init__(self, bench: Bench, runtime: Runtime) -> None:
         self.bench, self._runtime = bench, runtime
         self._rounders: dict[Layout, WeightRounder] = {}
-        self._scores: dict[tuple[bytes, Runtime], Score] = {}
+        self._noises: dict[tuple[bytes, Runtime], dict[Trial, float]] = {}
 
     def rounder(self, layout: Layout) -> WeightRounder:
         if layout not in self._rounders:
             self._rounders[layout] = WeightRounder(layout)
         return self._rounders[layout]
 
-    def __call__(self, plan: Plan) -> Candidate:
-        return Candidate(plan, self.score(bytes(export_model(lower(plan, self.rounder(plan.layout)))), self._runtime))
+    def __call__(self, plan: Plan, long_stream: Trial | None = None) -> Candidate:
+        """Score `plan`, on `long_stream` too if one is given."""
+        model = bytes(export_model(lower(plan, self.rounder(plan.layout))))
+        return Candidate(plan, self.score(model, self._runtime, long_stream))
 
-    def score(self, model: bytes, runtime: Runtime) -> Score:
-        if (key := (sha256(model).digest(), runtime)) not in self._scores:
-            self._scores[key] = self._measure(model, runtime)
-        return self._scores[key]
-
-    def _measure(self, model: bytes, runtime: Runtime) -> Score:
-        seen, held_out, long_stream = self.bench.seen, self.bench.held_out, self.bench.long_stream
-        seen_noise, held_out_noise = seen.noise(model, runtime), held_out.noise(model, runtime)
+    def score(self, model: bytes, runtime: Runtime, long_stream: Trial | None = None) -> Score:
+        seen, held_out, long_stream = self.bench.seen, self.bench.held_out, long_stream or self.bench.long_stream
+        known = self._noises.setdefault((sha256(model).digest(), runtime), {})
+        trials = [trial for trial in (seen, long_stream, held_out) if trial and trial not in known]
+        known.update(zip(trials, parallel_map(lambda trial: trial.noise(model, runtime), trials), strict=True))
         return Score(
-            decibels(seen_noise + held_out_noise, seen.signal + held_out.signal),
-            decibels(held_out_noise, held_out.signal),
-            long_stream and long_stream.sqnr(model, runtime),
+            decibels(known[seen] + known[held_out], seen.signal + held_out.signal),
+            decibels(known[held_out], held_out.signal),
+            long_stream and decibels(known[long_stream], long_stream.signal),
         )

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from qopt.calibration.groups import Range
 from qopt.calibration.headroom import Reach
-from qopt.calibration.layout import Range
 
 Ranges = tuple[Range, ...]
 

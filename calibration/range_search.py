@@ -5,8 +5,8 @@ from functools import partial
 from typing import NamedTuple
 
 from qopt.calibration.bench import Bench
+from qopt.calibration.groups import Group
 from qopt.calibration.headroom import reach_of
-from qopt.calibration.layout import Group
 from qopt.calibration.pattern_search import Position, Ranges, Space, advance
 from qopt.calibration.plan import Plan, range_params
 from qopt.calibration.processes import parallel_map
@@ -57,12 +57,12 @@ class RangeSearch:
         self._positions.update(zip(units, parallel_map(first_position, units), strict=True))
         return self._result()
 
-    def refine(self) -> Searched:
+    def refine(self, good_enough: float = _NEGLIGIBLE_ERROR) -> Searched:
         positions = self._positions
         rounds = -(-self._bench.refining_runs // (_RUNS_A_TURN * _UNITS_AT_ONCE))
         self._progress.start(f"choosing {self._bits}-bit ranges", rounds)
         for _ in range(rounds if self._first.layout.options.uses("search") else 0):
-            negligible = max(_NEGLIGIBLE_SHARE * sum(at.error for at in positions.values()), _NEGLIGIBLE_ERROR)
+            negligible = max(_NEGLIGIBLE_SHARE * sum(at.error for at in positions.values()), good_enough)
             hopeful = [unit for unit, at in positions.items() if at.promise and at.error > negligible]
             chosen = sorted(hopeful, key=lambda unit: -positions[unit].promise)[:_UNITS_AT_ONCE]
             positions.update(zip(chosen, parallel_map(self._take_turn, chosen), strict=True))

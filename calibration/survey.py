@@ -1,6 +1,6 @@
 """The one pass over the user's data, and all that later steps need to know from it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -10,7 +10,7 @@ from xdsl.ir import SSAValue
 from qopt.calibration.bench import BUDGETS, Bench
 from qopt.calibration.data import Piece
 from qopt.calibration.graph import Copy, activations, is_conduit, is_mover
-from qopt.calibration.growth import Growth, find_growth
+from qopt.calibration.growth import Growth, find_growth, long_trial
 from qopt.calibration.layout import Layout
 from qopt.calibration.observer import Observer
 from qopt.calibration.options import Options
@@ -20,6 +20,7 @@ from qopt.calibration.progress import Progress
 from qopt.calibration.recording import Recording
 from qopt.calibration.runner import Protocol
 from qopt.calibration.states import PairEnds, find_states
+from qopt.calibration.trial import Trial
 from qopt.dialects.tensors import is_float
 from qopt.dialects.traits import IgnoresBelowPeak, Linear, Pointwise, Recurrent, Weighted, trait
 from qopt.passes.support import edit
@@ -31,6 +32,7 @@ class Survey(NamedTuple):
     tuned: Layout | None
     """The restructured graph, with samples. There is none at low effort."""
     bench: Bench
+    long_stream: Trial | None
     growth: Growth | None
     sequences: int
     steps: int
@@ -63,25 +65,22 @@ def survey(
 
     found, streams, budget = layouts(), recording.streams(), BUDGETS[options.effort]
     bench = Bench.of(module, model, protocol, streams, bool(find_states(module, pairs)), budget)
-    growth = None if "headroom" in options.without else find_growth(found[0], model, protocol, streams, budget.judging)
+    long = None if "headroom" in options.without else long_trial(found[0], model, protocol, streams, budget.judging)
+    growth = long and find_growth(found[0], long)
     # No range holds state that never stops growing. 16 bits can afford to try; 8 would lose the short streams too.
-    if growth and (not growth.unsettled or 16 in options.widths):
+    if long and growth and (not growth.unsettled or 16 in options.widths):
         for observer in observers:
-            observer.watch(growth.trial.streams[0], fresh=True)
-        found, bench = layouts(), bench.with_long_stream(growth.trial)
-    return Survey(found[0], found[1] if found[1:] else None, bench, growth, recording.sequences, recording.steps)
+            observer.watch(long.streams[0], fresh=True)
+        found, bench = layouts(), bench.with_long_stream(long)
+    return Survey(found[0], found[1] if found[1:] else None, bench, long, growth, recording.sequences, recording.steps)
 
 
 def _restructured(module: ModuleOp, options: Options) -> ModuleOp:
     copy = Copy.of(module).module
     if options.uses("restructure"):
         restructure(copy)
-    keeps_pins = not options.pin or _has_names(values_by_name(copy), options.pin)
+    keeps_pins = not options.pin or values_by_name(copy).keys() >= options.pin.keys()
     return copy if keeps_pins else Copy.of(module).module
-
-
-def _has_names(known: Mapping[str, object], wanted: Mapping[str, object]) -> bool:
-    return known.keys() >= wanted.keys()
 
 
 def _observer(module: ModuleOp, protocol: Protocol, samples: bool) -> Observer:

@@ -1,29 +1,32 @@
 """Chooses the plan: the graph, its ranges and its widths."""
 
-from collections.abc import Collection
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
 from qopt.calibration.equalization import equalized
+from qopt.calibration.groups import Group, span
 from qopt.calibration.judge import Candidate, Judge
-from qopt.calibration.layout import Group, Layout, span
+from qopt.calibration.layout import Layout
 from qopt.calibration.options import Method
 from qopt.calibration.pins import first_plan
 from qopt.calibration.plan import Plan
 from qopt.calibration.progress import Progress
 from qopt.calibration.range_search import RangeSearch
 from qopt.calibration.survey import Survey
-from qopt.calibration.trial import decibels
+from qopt.calibration.trial import Trial, decibels
 from qopt.calibration.useful_ranges import is_free
 from qopt.calibration.widths import choose_widths
 
 # High effort also tries doing without these, since each trades the weights' precision for the activations'.
 _DOUBTED: tuple[set[Method], ...] = ({"equalize"}, {"merge", "align"})
-_PRUNINGS = {"low": 0, "normal": 0, "high": 24}
+_REFINEMENTS = {"low": 2, "normal": 2, "high": 28}
 # A plan that does this much worse than its search promised may have been fitted to the search's part of the data.
 _SUSPICIOUS_DB = 5
 # A group that had to be cut this much at 8 bits may be short of levels at 16 too.
-_HEAVILY_CUT = 8
+_HEAVILY_CUT = 4
+# An error this far below the target is not worth a search.
+_MARGIN_DB = 15
 
 
 class _Attempt(NamedTuple):
@@ -52,8 +55,8 @@ def choose_plan(found: Survey, judge: Judge, progress: Progress) -> Plan:
     if options.activations != "mixed" or best.score.assured >= options.target_sqnr:
         return best.plan
     # Even if the plain graph won at 8 bits, only a tuned one has well-rounded weights to offer at 16.
-    mixed = _widen(max(tuned or [plain], key=lambda attempt: attempt.merit), judge, progress)
-    return mixed.plan if mixed.score.assured > best.score.assured else best.plan
+    mixed = _widen(max(tuned or [plain], key=lambda attempt: attempt.merit), found.long_stream, judge, progress)
+    return best.plan if best.score.reaches(mixed.score) else mixed.plan
 
 
 def _tuned(layout: Layout | None, judge: Judge, progress: Progress) -> list[_Attempt]:
@@ -77,33 +80,40 @@ def _attempts(layout: Layout, judge: Judge, progress: Progress) -> list[_Attempt
     search = RangeSearch(start, bits, judge.bench, progress)
     guessed = search.measure([group for group in layout.groups if is_free(group, bits) and start.bits(group) == bits])
     plan, shares = search.refine()
-    candidates = [judge(_with_wide_ranges(plan, plan.wide, judge, progress) if bits == 8 else plan)]
+    candidates = [
+        judge(
+            _with_wide_ranges(plan, dict.fromkeys(plan.wide, 1), judge, progress) if bits == 8 and plan.wide else plan
+        )
+    ]
     disappointed = candidates[0].score.overall < decibels(sum(shares.values()), 1) - _SUSPICIOUS_DB
     if plan.ranges != guessed.plan.ranges and (disappointed or layout.options.effort == "high"):
         candidates.append(judge(guessed.plan))
     return [_Attempt(candidate, search) for candidate in candidates]
 
 
-def _widen(attempt: _Attempt, judge: Judge, progress: Progress) -> Candidate:
+def _widen(attempt: _Attempt, long_stream: Trial | None, judge: Judge, progress: Progress) -> Candidate:
     plan = attempt.candidate.plan
     options, groups = plan.layout.options, plan.layout.groups
     search = attempt.search or RangeSearch(plan, 8, judge.bench, progress)
     shares = search.measure([g for g in groups if g.fixed or (is_free(g, 8) and not attempt.search)]).shares
-    plan = _with_wide_ranges(plan, set(groups), judge, progress)
-    progress.start("choosing widths", 8 + _PRUNINGS[options.effort])
+    plan = _with_wide_ranges(plan, shares, judge, progress)
+    progress.start("choosing widths", 3 + _REFINEMENTS[options.effort])
 
     def counted(plan: Plan) -> Candidate:
         progress.advance(1)
-        return judge(plan)
+        return judge(plan, long_stream)  # Slow state gathers rounding errors for as long as it runs.
 
-    return choose_widths(plan, shares, options.target_sqnr, counted, _PRUNINGS[options.effort])
+    return choose_widths(plan, shares, options.target_sqnr, counted, _REFINEMENTS[options.effort])
 
 
-def _with_wide_ranges(plan: Plan, groups: Collection[Group], judge: Judge, progress: Progress) -> Plan:
-    """Choose 16-bit ranges, searching for those of `groups` that need care even there."""
-    if not groups or plan.layout.options.effort == "low":
+def _with_wide_ranges(plan: Plan, shares: Mapping[Group, float], judge: Judge, progress: Progress) -> Plan:
+    """Give each group a 16-bit range, searching for those in `shares` that may be short of levels even there."""
+    options, bench = plan.layout.options, judge.bench
+    if options.effort == "low":
         return plan
-    search = RangeSearch(plan, 16, judge.bench._replace(refining_runs=judge.bench.refining_runs // 3), progress)
-    is_cut = {group: _HEAVILY_CUT * span(plan.range(group, 8)) < span(group.observed) for group in plan.layout.groups}
-    search.measure([group for group, cut in is_cut.items() if cut and group in groups and is_free(group, 16)])
-    return search.refine().plan
+    negligible = 10 ** (-(options.target_sqnr + _MARGIN_DB) / 10)
+    bench = bench._replace(screening=bench.refining, refining_runs=bench.refining_runs // 3)
+    search = RangeSearch(plan, 16, bench, progress)
+    troubled = [group for group, share in shares.items() if share > negligible and is_free(group, 16)]
+    search.measure([group for group in troubled if _HEAVILY_CUT * span(plan.range(group, 8)) < span(group.observed)])
+    return search.refine(negligible).plan

@@ -7,7 +7,8 @@ import numpy as np
 from xdsl.ir import Operation, SSAValue
 
 from qopt.calibration.graph import is_conduit, is_mover
-from qopt.calibration.layout import Group, Layout, Range, span
+from qopt.calibration.groups import Group, Range, span
+from qopt.calibration.layout import Layout
 from qopt.calibration.plan import Plan, widest_range
 from qopt.dialects.tfl import TflOp
 from qopt.dialects.traits import IgnoresBelowPeak, Linear, trait
@@ -19,7 +20,7 @@ from qopt.passes.support.layers import ACTIVATION
 _MOST_POINTS = 4096
 _EDGES = 0.9 ** np.arange(100)
 # A cell state feeds a tanh, but also remembers how far past saturation it went.
-_MEMORY_MARGIN = {8: 3, 16: 16}
+_MEMORY_MARGIN = {8: 3, 16: 2}
 
 
 class Term(NamedTuple):

@@ -17,7 +17,7 @@ from qopt.passes.support import edit
 from qopt.passes.support.layers import Layer, bias_operand
 
 _MOST_COLUMNS, _MOST_ROWS = 2048, 4096
-_BIAS_LIMIT = {8: 2.0**30, 16: 2.0**46}
+_BIAS_LIMIT = {8: 2.0**30, 16: 2.0**40}  # TFLite Micro computes wrongly with a 64-bit bias much beyond that.
 
 Terms = tuple[Layer, ...]
 """One layer, or two that are merged into one over both of their inputs."""
@@ -50,7 +50,10 @@ class WeightRounder:
         known = self._rounded.get(key)
         if known is None or (least_scales > known.params.scales).any():
             weights = np.concatenate([layer.weights / gain for layer, gain in zip(terms, gains, strict=True)], -1)
-            params = _symmetric(weights, storage, first.roles.channel_axis, first)
+            # TFLite Micro takes only one scale for the 4-bit weights of a fully connected op.
+            is_whole = storage.bits == 4 and weights.ndim == 2 and self._layout.options.target != "litert"
+            params = _symmetric(weights, storage, None if is_whole else first.roles.channel_axis, first)
+            least_scales = least_scales.max(keepdims=True) if is_whole else least_scales
             params = params._replace(scales=tuple(np.maximum(params.scales, least_scales, dtype=np.float32).tolist()))
             rows = self._input_rows(users, gains) if self._careful else None
             known = self._rounded[key] = _round(weights, params, rows, centred=has_bias(terms))

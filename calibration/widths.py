@@ -6,19 +6,25 @@ from itertools import accumulate
 from xdsl.ir import Operation
 
 from qopt.calibration.cost import arithmetic
-from qopt.calibration.judge import Candidate
-from qopt.calibration.layout import Group, Layout
+from qopt.calibration.groups import Group
+from qopt.calibration.judge import Candidate, Score
+from qopt.calibration.layout import Layout
 from qopt.calibration.plan import Plan
 
 _CAREFULLY_ORDERED = 100
 # Where the target is out of reach, cost is still worth this much of the best ratio.
 _NEAR_ENOUGH_DB = 0.3
+_BISECTIONS = 4
 
 
 def choose_widths(
-    plan: Plan, shares: Mapping[Group, float], target: float, judge: Callable[[Plan], Candidate], prunings: int
+    plan: Plan, shares: Mapping[Group, float], target: float, judge: Callable[[Plan], Candidate], refinements: int
 ) -> Candidate:
-    """`plan` misses the target. `shares` has the error that each group causes at 8 bits."""
+    """`plan` misses the target. `shares` has the error that each group causes at 8 bits.
+
+    The cheapest widths that just reach the target on one part of the data would miss it on another, so they have to
+    reach it on every part that `judge` scores. `refinements` more runs then go to making them cheaper.
+    """
     order, costs = _cheapest_first(plan.layout, shares)
     tried: dict[int, Candidate] = {}
 
@@ -30,20 +36,22 @@ def choose_widths(
     # Errors add up, roughly, so the shares say where to start looking.
     left = list(accumulate((shares.get(group, 0) for group in reversed(order)), initial=0.0))[::-1]
     guess = next(count for count, error in enumerate(left) if error <= 10 ** (-target / 10))
-    low, high = 0, max(guess, 1)
-    while widest(high).score.worst < target and high < len(order):
-        low, high = high, min(high + max(2 * (high - guess), 2), len(order))
-    if widest(high).score.worst < target:
-        target = max(candidate.score.worst for candidate in tried.values()) - _NEAR_ENOUGH_DB
-        low, high = 0, min(count for count, candidate in tried.items() if candidate.score.worst >= target)
-    while high - low > 1:
-        middle = high - 1 if high == guess else (low + high) // 2
-        low, high = (low, middle) if widest(middle).score.worst >= target else (middle, high)
+    goal, low, high = Score(target, target, target), 0, max(guess, 1)
+    while not widest(high).score.reaches(goal) and high < len(order):
+        low, high = high, min(high + max(2 * (high - guess), 3), len(order))
+    if not (ceiling := widest(high).score).reaches(goal):
+        goal = Score(*(figure and (target if figure >= target else figure - _NEAR_ENOUGH_DB) for figure in ceiling))
+        high = min(count for count, candidate in tried.items() if candidate.score.reaches(goal))
+        low = max((count for count in tried if count < high), default=0)
+    for _ in range(refinements):
+        if high - low > 1:
+            middle = high - 1 if high == guess else (low + high) // 2
+            low, high = (low, middle) if widest(middle).score.reaches(goal) else (middle, high)
 
     chosen, best = order[:high], widest(high)
-    for group in sorted(chosen[:-1], key=lambda group: -costs[group])[:prunings]:
+    for group in sorted(chosen[:-1], key=lambda group: -costs[group])[: max(refinements - _BISECTIONS, 0)]:
         fewer = [other for other in chosen if other is not group]
-        if (candidate := judge(plan.widened(fewer))).score.worst >= target:
+        if (candidate := judge(plan.widened(fewer))).score.reaches(goal):
             chosen, best = fewer, candidate
     return best
 

@@ -34,7 +34,7 @@ def decibels(text: str) -> float:
 def run(arguments: list[str]) -> int:
     """Runs the command in this process, and gives its exit status."""
     given = vars(make_parser().parse_args(arguments))
-    from qopt.api.compare import compare
+    from qopt.api import compare
     from qopt.calibration.comparison.page import check_can_plot
     from qopt.dialects.errors import QoptError
     from qopt.formats import files

@@ -41,7 +41,7 @@ def make_parser() -> Parser:
 def run(arguments: list[str]) -> int:
     """Runs the command in this process, and gives its exit status."""
     given = vars(make_parser().parse_args(arguments))
-    from qopt.api.quantize import quantize
+    from qopt.api import quantize
     from qopt.formats.destinations import check_destinations
 
     json_path = given.pop("json", None)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from qopt.api.opt import load, parse, run_passes, to_text
+from qopt.api import load, parse, run_passes, to_text
 from qopt.dialects.errors import QoptError
 from qopt.passes.cse import CsePass
 from qopt.tools import opt

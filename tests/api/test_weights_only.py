@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from on_litert import constant, flatbuffer, run_on_litert, type_of
 
-from qopt.api.opt import parse, to_text, verify
+from qopt.api import parse, to_text, verify
 from qopt.calibration.options import Options
 from qopt.calibration.weights_only import compress_weights
 

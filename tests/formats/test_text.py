@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from xdsl.dialects.builtin import f16, f32, f64
 
-from qopt.api.opt import load, parse, run_passes, to_text
+from qopt.api import load, parse, run_passes, to_text
 from qopt.dialects.errors import QoptError
 from qopt.dialects.floats import float_text
 from qopt.dialects.tensors import to_array

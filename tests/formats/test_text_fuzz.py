@@ -8,7 +8,7 @@ import pytest
 from xdsl.parser import Parser
 from xdsl.utils.exceptions import ParseError
 
-from qopt.api.opt import parse, to_text
+from qopt.api import parse, to_text
 from qopt.dialects.context import make_context
 from qopt.dialects.errors import QoptError
 from qopt.formats.text.op_parser import OpParser

@@ -2,7 +2,7 @@
 
 import hashlib
 
-from qopt.api.opt import parse
+from qopt.api import parse
 from qopt.passes.support.edit import ops_in
 from qopt.passes.support.tidy import is_pure
 

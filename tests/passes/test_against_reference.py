@@ -8,7 +8,7 @@ import pytest
 from dataflow import dataflow
 from random_graphs import Graph
 
-from qopt.api.opt import load, parse, run_passes, to_text
+from qopt.api import load, parse, run_passes, to_text
 from qopt.dialects.quant import params_of
 from qopt.dialects.tensors import element_type
 from qopt.dialects.tfl import ReadVariableOp

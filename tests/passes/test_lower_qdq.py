@@ -4,7 +4,7 @@ from numpy.testing import assert_array_equal
 from on_litert import constant, run_on_litert, type_of
 from rational import STORAGE_TYPES, conformance_vectors, exact_quantize, hard_values
 
-from qopt.api.opt import parse, run_passes
+from qopt.api import parse, run_passes
 from qopt.dialects.tfl import constant_value
 from qopt.numerics import ROUNDINGS, dequantize, quantize
 

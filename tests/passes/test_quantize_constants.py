@@ -4,7 +4,7 @@ from ai_edge_litert.interpreter import Interpreter
 from numpy.testing import assert_allclose, assert_array_equal
 from on_litert import constant, flatbuffer, run_on_litert, type_of
 
-from qopt.api.opt import load, parse, run_passes, to_text
+from qopt.api import load, parse, run_passes, to_text
 from qopt.dialects.errors import QoptError
 from qopt.passes.quantize_constants import QuantizeConstantsPass
 

@@ -3,7 +3,7 @@
 import pytest
 from random_graphs import Graph
 
-from qopt.api.opt import parse, run_passes, to_text
+from qopt.api import parse, run_passes, to_text
 from qopt.dialects.tensors import element_type
 from qopt.passes.analysis.behaviour import location_names
 from qopt.passes.analysis.variables import find_variables

@@ -11,8 +11,7 @@ import pytest
 from on_litert import constant
 from small_models import FRAME, HANDLE, PLAIN, dense, function, model, paired, random, run, with_variable
 
-from qopt.api.compare import compare
-from qopt.api.quantize import quantize
+from qopt.api import compare, quantize
 from qopt.calibration import processes
 from qopt.calibration.comparison.names import readable
 from qopt.dialects.errors import QoptError

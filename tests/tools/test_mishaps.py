@@ -15,8 +15,7 @@ import numpy as np
 import pytest
 from small_models import command, model, paired, random, run, with_variable
 
-from qopt.api.compare import compare
-from qopt.api.quantize import quantize
+from qopt.api import compare, quantize
 from qopt.calibration import engines
 from qopt.dialects.errors import QoptError
 

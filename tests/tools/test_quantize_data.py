@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from small_models import FRAME, PLAIN, function, model, paired, random, with_variable
 
-from qopt.api.quantize import quantize
+from qopt.api import quantize
 from qopt.calibration.data import DataReader
 from qopt.calibration.runner import entries_of
 from qopt.dialects.errors import QoptError

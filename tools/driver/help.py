@@ -31,11 +31,11 @@ def help_text(registry: Registry) -> str:
     for name, pass_class in registry.all().items():
         lines.append(_row(f"  -{name}", (inspect.getdoc(pass_class) or "").partition("\n\n")[0]))
         for option, field in option_fields(pass_class).items():
-            lines.append(_row(f"      {option}", _option_help(pass_class, field)))
+            lines.append(_row(f"      {option}", option_help(pass_class, field)))
     return "\n".join(lines)
 
 
-def _option_help(pass_class: type[ModulePass], field: dataclasses.Field[Any]) -> str:
+def option_help(pass_class: type[ModulePass], field: dataclasses.Field[Any]) -> str:
     facts, default = describe(option_type(pass_class, field)), field.default
     if default not in (dataclasses.MISSING, None, (), ""):
         text = ",".join(map(str, default)) if isinstance(default, tuple) else str(default)

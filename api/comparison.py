@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from qopt.api.quantize import Model
+from qopt.api.quantization import Model
 from qopt.calibration.comparison.comparer import Subject, compare_models
 from qopt.calibration.comparison.report import Comparison
 from qopt.calibration.data import Data
