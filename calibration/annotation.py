@@ -11,6 +11,7 @@ from qopt.calibration.plan import Plan, fixed_params, range_params
 from qopt.calibration.recurrent_operands import recurrent_operands
 from qopt.calibration.weights import WeightRounder
 from qopt.dialects.tensors import is_float
+from qopt.dialects.tfl import TflOp
 from qopt.dialects.traits import FixedOutput, Recurrent, kernel_widths, trait
 from qopt.numerics.params import QuantParams
 from qopt.passes.support import edit
@@ -40,14 +41,23 @@ class _Annotator:
         for op in self.copy.ops:
             if op in absorbed:
                 continue
-            if op in merged:
+            if isinstance(op, TflOp) and op in merged:
                 self.layers.merge(merged[op])
             else:
                 self._set_operands(op)
             for value in defined_by(op):
                 self.forms.born[value] = self._first_form(value, op)
         erase_dead_ops(self.copy.module)
+        self._round_unused_values()
         return self.copy.module
+
+    def _round_unused_values(self) -> None:
+        """An input or a read that nothing uses needs its type all the same."""
+        for value, form in self.forms.born.items():
+            op, copied = edit.producer(value), self.copy.values[value]
+            is_received = op is None or is_conduit(op)
+            if form.params and is_received and copied.first_use is None and self.copy.module.is_ancestor(copied.owner):
+                edit.make_pair(copied, form.params)
 
     def _first_form(self, value: SSAValue, op: Operation) -> Form:
         """Round `value` where it is born, unless a float op makes it."""

@@ -62,12 +62,17 @@ class LayerOperands:
         """For inputs that have been multiplied by `gains`, and of which the first has then had `shift` added."""
         rounded = self._rounder.layer(terms, gains, bits, lambda layer: self._input_params(layer, bits).scale)
         weights = stored_weights(trace, terms[0].op.operands[terms[0].roles.weights], rounded)
-        if not has_bias(terms) and not shift:
+        if not has_bias(terms) and not shift and not _outgrows_int32(rounded.stored, bits):
             return weights, None
         bias = total_bias(terms) + rounded.correction
         if shift:
             bias = bias - shift * rounded.params.dequantize(rounded.stored)[:, : terms[0].weights.shape[1]].sum(1)
         return weights, stored_bias(trace, bias, [self._input_params(terms[-1], bits), rounded.params], bits)
+
+
+def _outgrows_int32(stored: np.ndarray, bits: int) -> bool:
+    """A fully connected kernel sums in the type of its bias, and in int32 if it has none."""
+    return bits == 16 and abs(stored).sum(-1, np.int64).max() >= 2**16
 
 
 def stored_weights(trace: Trace, original: SSAValue, rounded: Rounded) -> SSAValue:

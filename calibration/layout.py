@@ -1,6 +1,5 @@
 """Gathers a float model's tensors into groups, and works out what is special about each."""
 
-import re
 from collections.abc import Sequence
 from typing import cast
 
@@ -8,7 +7,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue, Use
 
 from qopt.calibration.graph import is_activation, is_conduit
-from qopt.calibration.groups import End, Group, Image, Range, observed_range, span, value_of
+from qopt.calibration.groups import End, Group, Image, observed_range, value_of
 from qopt.calibration.masked_logits import without_masks
 from qopt.calibration.observer import Observations
 from qopt.calibration.options import Options
@@ -26,8 +25,6 @@ from qopt.passes.support.initial_state import entry_functions
 from qopt.passes.support.layers import ACTIVATION
 from qopt.passes.support.tidy import CONSTANTS
 
-__all__ = ["Group", "Layout", "Range", "span"]
-
 
 class Layout:
     """The groups of a float model. `group_of` lacks the values that stay float.
@@ -41,8 +38,7 @@ class Layout:
         self.seen = seen = without_masks(self.ops, seen)
         self.entries = entry_functions(module)
         self.states = [state for state in find_states(module, pairs) if is_float(state.values[0].type)]
-        kept = re.compile(options.keep_float) if options.keep_float else None
-        self.float_states = [s for s in self.states if kept and s.kind == "variable" and kept.search(s.name)]
+        self.float_states = [state for state in self.states if state.keeps_float]
         self.sums = find_sums(self.ops, seen) if options.uses("merge") else []
         self.packings = find_packings(self.states, seen) if options.uses("unpack") else []
 

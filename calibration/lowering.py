@@ -15,6 +15,7 @@ from qopt.passes.lower_to_lookup import LowerToLookupPass
 from qopt.passes.quantize import QuantizePass
 from qopt.passes.quantize_boundaries import QuantizeBoundariesPass
 from qopt.passes.quantize_variables import QuantizeVariablesPass
+from qopt.passes.separate_accesses import SeparateAccessesPass
 from qopt.passes.state_as_variables import move_state_into_variables
 
 OnStage = Callable[[str, ModuleOp], None]
@@ -28,6 +29,7 @@ def pipeline(options: Options) -> list[ModulePass]:
         LowerToLevelsPass(),
         LowerToLookupPass(options.target),
         QuantizePass(integer_only=True),
+        SeparateAccessesPass(),
     ]
 
 

@@ -13,7 +13,7 @@ from qopt.dialects.errors import QoptError
 from qopt.dialects.quant import params_of
 from qopt.dialects.quantfork import StatsOp
 from qopt.dialects.tensors import element_type, is_float
-from qopt.dialects.tfl import DequantizeOp, QConstOp, TflOp
+from qopt.dialects.tfl import DequantizeOp, QConstOp, QuantizeOp, TflOp, VarHandleOp
 from qopt.dialects.traits import Compares, Recurrent, Targets, kernel_widths, trait
 from qopt.passes.analysis.affine_ops import as_unary
 from qopt.passes.analysis.behaviour import location_names
@@ -24,6 +24,7 @@ from qopt.passes.fold_into_layers import FoldIntoLayersPass
 from qopt.passes.initialize_variables import InitializeVariablesPass
 from qopt.passes.lower_to_levels import is_integer_to_float
 from qopt.passes.recover_slice_updates import RecoverSliceUpdatesPass
+from qopt.passes.separate_accesses import SeparateAccessesPass
 from qopt.passes.split_layers import SplitLayersPass
 from qopt.passes.stage_normalizations import StageNormalizationsPass
 from qopt.passes.support import edit
@@ -39,7 +40,7 @@ def make_runnable(module: ModuleOp) -> None:
             edit.replace(op, op.operands[0])
         elif any(params_of(value.type) for value in op.operands) and not _widens_weights(op):
             raise QoptError(f"the model is already quantized at {op.name}; start from the float model", op)
-    for step in (InitializeVariablesPass(), RecoverSliceUpdatesPass()):
+    for step in (InitializeVariablesPass(), RecoverSliceUpdatesPass(), SeparateAccessesPass()):
         step.apply(make_context(), module)
 
 
@@ -50,7 +51,7 @@ def _widens_weights(op: Operation) -> bool:
 def expand(module: ModuleOp, options: Options) -> None:
     """Leave every op either able to run in integers or marked to stay float."""
     for op in edit.ops_in(module) if options.keep_float else ():
-        if computes_floats(op) and any(re.search(options.keep_float or "", name) for name in _names(op)):
+        if any(re.search(options.keep_float or "", name) for name in _names(op)):
             op.attributes[edit.KEEP_FLOAT] = UnitAttr()
     ExpandForIntegerPass(options.target, options.widths).apply(make_context(), module)
     CsePass().apply(make_context(), module)
@@ -65,9 +66,22 @@ def expand(module: ModuleOp, options: Options) -> None:
         op.attributes[edit.KEEP_FLOAT] = UnitAttr()
 
 
+def check_integer(module: ModuleOp) -> None:
+    """The last guard against silent float, once the passes have run."""
+    for op in edit.ops_in(module):
+        if (
+            computes_floats(op)
+            and edit.KEEP_FLOAT not in op.attributes
+            and not isinstance(op, QuantizeOp | DequantizeOp)
+        ):
+            raise QoptError(
+                f"this form of {operator_name(op)} cannot be made integer; leave it float with --keep-float", op
+            )
+
+
 def restructure(module: ModuleOp) -> None:
     """Make the graph easier to quantize well. It computes the same."""
-    for step in (ConditionArithmeticPass(), FoldIntoLayersPass(), SplitLayersPass(), CsePass()):
+    for step in (ConditionArithmeticPass(), FoldIntoLayersPass(), SplitLayersPass(), CsePass(), SeparateAccessesPass()):
         step.apply(make_context(), module)
 
 
@@ -88,7 +102,10 @@ def operator_name(op: Operation) -> str:
 
 
 def _names(op: Operation) -> list[str]:
-    return [op.name, operator_name(op), *location_names(op)]
+    """What `--keep-float` is matched against."""
+    if type(op) is VarHandleOp:
+        return [op.option("shared_name")]
+    return [op.name, operator_name(op), *location_names(op)] if computes_floats(op) else []
 
 
 def _is_real(type_: object) -> bool:

@@ -1,7 +1,6 @@
 """A float model and data in; an integer model and its summary out."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 from xdsl.dialects.builtin import ModuleOp
 
@@ -12,16 +11,16 @@ from qopt.calibration.lowering import OnStage, lower
 from qopt.calibration.options import Options
 from qopt.calibration.pins import check_pins
 from qopt.calibration.plan import Plan
-from qopt.calibration.preparation import expand, make_runnable, operator_name
+from qopt.calibration.preparation import check_integer, expand, make_runnable, operator_name
 from qopt.calibration.progress import Progress
 from qopt.calibration.protocol import open_data
 from qopt.calibration.runner import Protocol
-from qopt.calibration.states import pair_ends
+from qopt.calibration.states import find_states, pair_ends
 from qopt.calibration.static_shapes import at_declared_shapes, fit_shapes_to_micro
 from qopt.calibration.summary import Summary, summarize
 from qopt.calibration.survey import Survey, survey
 from qopt.calibration.tuning import choose_plan
-from qopt.calibration.verification import has_micro, measuring_runtimes, verify_on_runtimes
+from qopt.calibration.verification import has_micro, litert_runtimes, verify_on_runtimes
 from qopt.dialects.verify import verify
 from qopt.formats.flatbuffer import export_model, read_model
 from qopt.passes.analysis.variables import find_variables
@@ -31,8 +30,6 @@ def calibrate_and_quantize(
     module: ModuleOp, size: int, data: Data, options: Options, progress: Progress, on_stage: OnStage
 ) -> tuple[bytes, Summary]:
     """`module` came from a file of `size` bytes, and is used up."""
-    if options.target == "micro" and not has_micro():  # Kernels that only it has could not be measured.
-        options = replace(options, target="all")
     make_runnable(module)
     export = export_model(module)
     reference = bytes(export)
@@ -42,19 +39,21 @@ def calibrate_and_quantize(
     is_fixed = options.target != "litert" and fit_shapes_to_micro(module)
     if is_fixed:
         pieces = at_declared_shapes(pieces, protocol.entries)
+    fused = _count_fused(module)
     expand(module, options)
+    is_unrolled = _count_fused(module) < fused
     on_stage("expanded", module)
     protocol = protocol._replace(has_variables=options.state_as_variables or bool(find_variables(module)))
-    runtimes = measuring_runtimes(module, options)
 
     found = survey(module, reference, protocol, pairs, pieces, options, progress)
-    judge = Judge(found.bench, runtimes[0])
+    judge = Judge(found.bench, litert_runtimes(options.target)[0])
     plan = choose_plan(found, judge, progress)
 
     result = lower(plan, judge.rounder(plan.layout), on_stage)
     verify(result)
+    check_integer(result)
     model = bytes(export_model(result))
-    scores = verify_on_runtimes(model, reference, judge, runtimes, options.target).values()
+    scores = verify_on_runtimes(model, reference, judge, options.target).values()
 
     summary = summarize(read_model(model), [] if options.state_as_variables else pairs, size, len(model))
     summary.sequences, summary.steps, summary.state_pairs = found.sequences, found.steps, dict(protocol.pairs)
@@ -62,7 +61,16 @@ def calibrate_and_quantize(
     summary.notes += _notes(summary, protocol, found, plan)
     if is_fixed:
         summary.notes.append("shapes were fixed as declared, for TFLite Micro; --target litert keeps them resizable")
+    if is_unrolled:
+        summary.notes.append(
+            "a recurrent op with no such integer kernel was unrolled, and its state is now in variables, "
+            "which LiteRT's reset_all_variables() leaves alone; make a new interpreter there instead"
+        )
     return model, summary
+
+
+def _count_fused(module: ModuleOp) -> int:
+    return sum(state.kind == "fused" for state in find_states(module))
 
 
 def _add_score(summary: Summary, score: Score, options: Options) -> None:

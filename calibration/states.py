@@ -38,6 +38,7 @@ class State(NamedTuple):
     writes: list[Use]
     """Those of its initial value included. A fused op writes in place, so its state has none."""
     initial_writes: Sequence[Use] = ()
+    keeps_float: bool = False
 
     @property
     def values(self) -> list[SSAValue]:
@@ -84,10 +85,10 @@ def find_states(module: ModuleOp, pairs: Sequence[PairEnds] = ()) -> list[State]
     for variable in find_variables(module):
         writes = [assign._operand_uses[1] for assign in variable.assigns]
         initial = [use for use in writes if use.operation in run_once]
+        keeps_float = any(edit.KEEP_FLOAT in op.attributes for op in map(edit.producer, variable.handles) if op)
         if variable.reads or writes:
-            states.append(
-                State(variable.name, "variable", [read.results[0] for read in variable.reads], writes, initial)
-            )
+            reads: list[SSAValue] = [read.results[0] for read in variable.reads]
+            states.append(State(variable.name, "variable", reads, writes, initial, keeps_float))
     for op in ops:
         for index in operands.operands if (operands := trait(op, StateOperands)) else ():
             if index < len(op.operands) and not is_absent(value := op.operands[index]):

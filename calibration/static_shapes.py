@@ -1,6 +1,7 @@
 """TFLite Micro takes each tensor's shape from the file, and computes garbage if the tensor needs another."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
@@ -96,7 +97,8 @@ def _dry_run(
     except (RuntimeError, ValueError):
         raise QoptError(f"the model runs only once its inputs are resized, {_REMEDY}") from None
     places = {value: export.tensors[value][::-1] for value in (*dynamic, *sizes) if value in export.tensors}
-    shapes = {value: tuple(interpreter._interpreter.TensorSize(*place).tolist()) for value, place in places.items()}
+    native: Any = interpreter._interpreter  # Only this tells the shape of a tensor that holds no data.
+    shapes = {value: tuple(native.TensorSize(*place).tolist()) for value, place in places.items()}
     return shapes, {value: interpreter.get_tensor(*place) for value, place in places.items() if value in sizes}
 
 

@@ -134,7 +134,7 @@ def _summarize(row: Traced, name: str, entries: list[FuncOp]) -> list[str]:
     assert summary_type
     variable = row.trace.variable(name)
     old = variable.read(summary_type)
-    extremes = [np.minimum(old.part(0, 0, 1), row), np.maximum(old.part(0, 1, 2), row)]
+    extremes = [old.part(0, 0, 1).at_most(row), old.part(0, 1, 2).at_least(row)]
     earlier = [old.part(0, 3, 2 + recent)] if recent > 1 else []
     variable.assign(row.trace.concatenate([*extremes, *earlier, row], 0))
     return outputs

@@ -2,52 +2,38 @@
 
 from importlib.util import find_spec
 
-from xdsl.dialects.builtin import ModuleOp
-
 from qopt.calibration.bench import Bench
 from qopt.calibration.engines import RUNTIME_NAMES, Runtime
 from qopt.calibration.judge import Judge, Score
-from qopt.calibration.options import Options
 from qopt.calibration.processes import parallel_map
 from qopt.calibration.recording import cut, length
 from qopt.calibration.runner import Runner, RuntimeRefusal
 from qopt.calibration.trial import Trial, decibels
 from qopt.dialects.errors import QoptError
-from qopt.dialects.traits import Targets, kernel_widths
-from qopt.passes.support import edit
+from qopt.dialects.traits import Targets
 
 _MICRO_STEPS = 8
 # Runtimes round differently, but only a kernel that is wrong for a model multiplies the energy of its error so.
 _MOST_EXCESS, _NEGLIGIBLE = 8, 1e-4
 
 
-def measuring_runtimes(module: ModuleOp, options: Options) -> list[Runtime]:
-    """TFLite Micro is slow, and rounds as LiteRT's own kernels do. So those stand in for it, if they have the ops."""
-    if options.target != "micro":
-        return ["xnnpack", "builtin"]
-    missing = {
-        bits
-        for op in edit.ops_in(module)
-        for bits in kernel_widths(op, "micro")
-        if bits not in kernel_widths(op, "litert")
-    }
-    return ["builtin"] if missing.isdisjoint(options.widths) else ["micro"]
+def litert_runtimes(target: Targets) -> list[Runtime]:
+    """TFLite Micro's kernels round as LiteRT's own do, so those stand in for it when errors are measured."""
+    return ["builtin"] if target == "micro" else ["xnnpack", "builtin"]
 
 
 def has_micro() -> bool:
     return find_spec("tflite_micro") is not None
 
 
-def verify_on_runtimes(
-    model: bytes, reference: bytes, judge: Judge, measuring: list[Runtime], target: Targets
-) -> dict[Runtime, Score]:
-    """The model's scores on the `measuring` runtimes. TFLite Micro gets at least a few steps, if it is installed."""
-    runtimes = list(measuring)
-    runtimes[1:1] = ["micro"] if target != "litert" and "micro" not in measuring and has_micro() else []
+def verify_on_runtimes(model: bytes, reference: bytes, judge: Judge, target: Targets) -> dict[Runtime, Score]:
+    """The model's scores on LiteRT. TFLite Micro, which is slow, is given a few steps, if it is installed."""
+    runtimes = litert_runtimes(target)
+    runtimes[1:1] = ["micro"] if target != "litert" and has_micro() else []
 
     def run(runtime: Runtime) -> Score | None:
         try:
-            return judge.score(model, runtime) if runtime in measuring else _check_micro(model, reference, judge.bench)
+            return _check_micro(model, reference, judge.bench) if runtime == "micro" else judge.score(model, runtime)
         except RuntimeRefusal as refusal:
             other = "litert" if runtime == "micro" else "micro"
             remedy = f"try --target {other}, or " * (runtime != "builtin") + "leave the op at fault to --keep-float"

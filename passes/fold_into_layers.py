@@ -1,6 +1,7 @@
 """`-fold-into-layers`: fewer ops around each layer, and so fewer tensors to round."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple, cast
 
@@ -12,6 +13,7 @@ from xdsl.passes import ModulePass
 
 from qopt.dialects.tfl import TflOp
 from qopt.passes.analysis.affine_ops import Affine, as_affine
+from qopt.passes.cse import CsePass
 from qopt.passes.support import edit
 from qopt.passes.support.layers import ACTIVATION, Layer, only_reshapes
 from qopt.passes.support.tidy import erase_dead_ops
@@ -50,28 +52,64 @@ def _repeated(affine: Affine, length: int) -> tuple[np.ndarray, np.ndarray]:
     return np.resize(affine.gain, length), np.resize(affine.offset, length)
 
 
-def _fold_backward(op: TflOp, affine: Affine) -> None:
+class _Fold(NamedTuple):
+    """An affine op, and what a layer becomes by taking it in."""
+
+    op: TflOp
+    input: int
+    layer: Layer
+    activation: str
+    gain: np.ndarray
+
+    @property
+    def weights(self) -> SSAValue:
+        return self.layer.op.operands[self.layer.roles.weights]
+
+    def apply(self) -> None:
+        self.layer.store()
+        self.layer.op.properties[ACTIVATION] = StringAttr(self.activation)
+        edit.replace(self.op, self.op.operands[self.input])
+
+
+def _backward(op: TflOp, affine: Affine) -> _Fold | None:
     """layer(x) * gain + offset  becomes  layer'(x)"""
     upstream = next(_layers_before(affine.input, _period(affine)), None)
     only_shifts = op.option(ACTIVATION) == "NONE" and np.all(affine.gain == 1)
     if upstream is None or not (upstream.only_source or only_shifts):
-        return
-    upstream.layer.with_outputs(*_repeated(affine, len(upstream.layer.bias))).store()
-    upstream.layer.op.properties[ACTIVATION] = StringAttr(op.option(ACTIVATION))
-    edit.replace(op, affine.input)
+        return None
+    layer = upstream.layer.with_outputs(*_repeated(affine, len(upstream.layer.bias)))
+    return _Fold(op, op.operands.index(affine.input), layer, op.option(ACTIVATION), affine.gain)
 
 
-def _fold_forward(op: TflOp, affine: Affine) -> None:
+def _forward(op: TflOp, affine: Affine) -> _Fold | None:
     """layer(x * gain + offset)  becomes  layer'(x)"""
     value = op.results[0]
     while (user := edit.sole_user(value)) and only_reshapes(user):
         value = user.results[0]
     layer = Layer.of(user)
     if not layer or not layer.is_dense or layer.input is not value or op.option(ACTIVATION) != "NONE":
-        return
-    if (columns := layer.weights.shape[1]) % _period(affine) == 0:
-        layer.with_inputs(*_repeated(affine, columns)).store()
-        edit.replace(op, affine.input)
+        return None
+    if (columns := layer.weights.shape[1]) % _period(affine):
+        return None
+    folded = layer.with_inputs(*_repeated(affine, columns))
+    return _Fold(op, op.operands.index(affine.input), folded, layer.op.option(ACTIVATION), affine.gain)
+
+
+def _fold_once(module: ModuleOp, find: Callable[[TflOp, Affine], _Fold | None]) -> bool:
+    """Fold at most one op into each layer. Layers that share weights take a gain only if all take the same."""
+    folds: dict[Operation, _Fold] = {}
+    for op in edit.ops_in(module):
+        if (affine := as_affine(op)) and (fold := find(cast(TflOp, op), affine)):
+            folds.setdefault(fold.layer.op, fold)
+    alike = Counter((fold.weights, fold.gain.tobytes()) for fold in folds.values())
+    chosen = [
+        fold
+        for fold in folds.values()
+        if np.all(fold.gain == 1) or alike[fold.weights, fold.gain.tobytes()] == len(edit.uses(fold.weights))
+    ]
+    for fold in chosen:
+        fold.apply()
+    return bool(chosen)
 
 
 @dataclass(frozen=True)
@@ -80,17 +118,14 @@ class FoldIntoLayersPass(ModulePass):
 
     Expects float IR, and gives the same values but for float rounding. The constant is a scalar or runs along the last
     axis, and the layer is a convolution or a fully connected op with constant weights. Reshapes may stand between
-    them, and a bias also passes through sums. Leaves alone a tensor that has another user.
+    them, and a bias also passes through sums. Leaves alone a tensor that has another user, and a gain that would
+    make shared weights differ.
     """
 
     name = "fold-into-layers"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        ops: list[Operation] = edit.ops_in(op)
-        for inner in ops:
-            if affine := as_affine(inner):
-                _fold_backward(cast(TflOp, inner), affine)
-        for inner in reversed(ops):
-            if inner.parent and (affine := as_affine(inner)):
-                _fold_forward(cast(TflOp, inner), affine)
-        erase_dead_ops(op)
+        for find in (_backward, _forward):
+            while _fold_once(op, find):
+                erase_dead_ops(op)
+                CsePass().apply(ctx, op)  # The copies of shared weights become one again.

@@ -11,11 +11,12 @@ from xdsl.passes import ModulePass
 from qopt.dialects.quant import params_of
 from qopt.dialects.tensors import is_float, shape_of
 from qopt.dialects.tfl import ConstOp, DequantizeOp, QuantizeOp
-from qopt.dialects.traits import DynamicRange, Kernels, Quantizable, trait
+from qopt.dialects.traits import DynamicRange, Kernels, Quantizable, SameScale, trait
+from qopt.numerics.params import QuantParams
 from qopt.passes.analysis.behaviour import custom_code, is_quantizable, location_names
 from qopt.passes.support import edit
 from qopt.passes.support.constants import float_attr, quantized_constant
-from qopt.passes.support.fusion import Fusion, full_fusion, fuse, hybrid_fusion
+from qopt.passes.support.fusion import Fusion, full_fusion, fuse, hybrid_fusion, quantized_source
 from qopt.passes.support.options import QdqMode, custom_op_flags
 from qopt.passes.support.tidy import erase_dead_ops, gather_constants, respelled
 from qopt.passes.support.verification import Verification
@@ -31,6 +32,14 @@ def _skip_round_trip(quantize: Operation, requantize: bool) -> None:
         edit.replace(quantize, source)
     elif source is not None and requantize and params_of(source.type):
         edit.set_operand(quantize, 0, source)
+
+
+def _round_unused_results(op: Operation) -> None:
+    """Of a split, say, nothing quantizes the parts that nothing uses. They take the operand's parameters."""
+    source = next(filter(None, map(quantized_source, op._operands)), None)
+    for result in op.results if source and not edit.is_unused(op) else ():
+        if source and result.first_use is None and is_float(result.type):
+            edit.make_pair(result, cast(QuantParams, params_of(source.type)))
 
 
 def _restore_constant(dequantize: Operation) -> bool:
@@ -123,6 +132,8 @@ class QuantizePass(ModulePass):
                 continue
             if type(op) is QuantizeOp:
                 _skip_round_trip(op, requantize)
+            elif self.integer_only and len(op.results) > 1 and trait(op, SameScale):
+                _round_unused_results(op)
             is_candidate = op._operands and op.results and type(op) not in _CONVERSIONS
             fusion = self._fusion(op, weight_only_customs) if is_candidate else None
             if fusion is None:

@@ -8,13 +8,13 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue, Use
 from xdsl.passes import ModulePass
 
-from qopt.dialects.quant import params_of, quantized_type
+from qopt.dialects.quant import params_of
 from qopt.dialects.tensors import is_float
-from qopt.dialects.tfl import DequantizeOp, QuantizeOp
 from qopt.numerics.params import QuantParams
 from qopt.passes.analysis.flow import find_flows
 from qopt.passes.analysis.partition import Partition
 from qopt.passes.support import edit
+from qopt.passes.support.ends import receive_as, send_as
 from qopt.passes.support.fusion import quantized_source
 from qopt.passes.support.initial_state import entry_functions
 
@@ -23,23 +23,6 @@ def _hint(end: SSAValue | Use) -> QuantParams | None:
     """The parameters to which a received value is quantized, or from which a sent one was dequantized."""
     neighbour = quantized_source(end.operation.operands[end.index]) if isinstance(end, Use) else edit.quantized(end)
     return neighbour and params_of(neighbour.type)
-
-
-def _send(use: Use, params: QuantParams) -> None:
-    value = use.operation.operands[use.index]
-    source = quantized_source(value)
-    if source is None or params_of(source.type) != params:
-        convert = QuantizeOp.of(value, quantized_type(value.type, params), edit.location_of(value))
-        edit.insert_before(use.operation, convert)
-        source = convert.results[0]
-    edit.set_operand(use.operation, use.index, source)
-
-
-def _receive(value: SSAValue, params: QuantParams) -> None:
-    edit.retype(value, quantized_type(value.type, params))
-    restore = DequantizeOp.of(value, edit.location_of(value))
-    edit.insert_after(value.owner, restore)
-    edit.replace_uses(value, restore.results[0], but=restore)
 
 
 @dataclass(frozen=True)
@@ -69,9 +52,9 @@ class QuantizeBoundariesPass(ModulePass):
         chosen = [(end, params) for part, params in choices if params for end in part]
         for end, params in chosen:
             if not isinstance(end, Use):
-                _receive(end, params)
+                receive_as(end, params)
         for end, params in chosen:
             if isinstance(end, Use):
-                _send(end, params)
+                send_as(end, params)
         for function in edit.functions(op):
             edit.update_signature(function)

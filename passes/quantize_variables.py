@@ -1,7 +1,7 @@
 """`-quantize-variables`: one quantized element type for each variable."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -9,13 +9,14 @@ from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from qopt.dialects.errors import emit
-from qopt.dialects.quant import UniformType, params_of, quantized_type
+from qopt.dialects.quant import UniformType, params_of
 from qopt.dialects.tensors import element_type, is_float, shape_of, tensor_type
 from qopt.dialects.tf_type import ResourceType
-from qopt.dialects.tfl import AssignVariableOp, DequantizeOp, QuantizeOp, ReadVariableOp, VarHandleOp
+from qopt.dialects.tfl import AssignVariableOp, QuantizeOp, ReadVariableOp, VarHandleOp
 from qopt.numerics.params import QuantParams
 from qopt.passes.analysis.variables import Variable, find_variables
 from qopt.passes.support import edit
+from qopt.passes.support.ends import receive_as, send_as
 
 
 class Choice(NamedTuple):
@@ -32,6 +33,8 @@ def _choose(variable: Variable) -> Choice:
     contents = _contents(variable)
     if variable.escapes:
         return Choice(None, f"{variable.escapes[0].name} takes or gives its handle, and may access it unseen")
+    if any(edit.KEEP_FLOAT in op.attributes for op in map(edit.producer, variable.handles) if op):
+        return Choice(None, f"a handle is marked {edit.KEEP_FLOAT}")
     if not contents:
         return Choice(None, "it is never read or assigned")
     if other := next((type_ for type_ in contents if not is_float(type_) and not params_of(type_)), None):
@@ -98,30 +101,6 @@ def _retype_handles(variable: Variable, params: QuantParams) -> set[Operation]:
     return {owner for owner in owners if owner.name == "func.func"}
 
 
-def _retype_read(read: Operation, params: QuantParams) -> None:
-    value = read.results[0]
-    old = value.type
-    if params_of(old) == params:
-        return
-    edit.retype(value, quantized_type(old, params))
-    restore = QuantizeOp.of(value, old, read.location) if params_of(old) else DequantizeOp.of(value, read.location)
-    edit.insert_after(read, restore)
-    edit.replace_uses(value, restore.results[0], but=restore)
-
-
-def _retype_assign(assign: Operation, params: QuantParams) -> None:
-    given = assign.operands[1]
-    source = edit.dequantized(given)
-    value: SSAValue = source if source and params_of(source.type) else given
-    if params_of(value.type) != params:
-        convert = QuantizeOp.of(value, quantized_type(value.type, params), assign.location)
-        edit.insert_before(assign, convert)
-        value = convert.results[0]
-    edit.set_operand(assign, 1, value)
-    if given.first_use is None:
-        edit.erase(cast(Operation, given.owner))
-
-
 @dataclass(frozen=True)
 class QuantizeVariablesPass(ModulePass):
     """Gives every handle, read and assign of a variable one quantized element type.
@@ -136,7 +115,7 @@ class QuantizeVariablesPass(ModulePass):
 
     Each access keeps its shape, and converts to or from what its neighbours expect; `-quantize` then fuses those
     conversions. A second run changes nothing. Leaves alone a variable that no rule fits, that holds anything but
-    float32, or whose handle goes where it cannot be followed.
+    float32, or whose handle is marked `qopt.keep_float` or goes where it cannot be followed.
     """
 
     name = "quantize-variables"
@@ -156,10 +135,10 @@ class QuantizeVariablesPass(ModulePass):
         for variable, params in chosen:
             changed |= _retype_handles(variable, params)
             for read in variable.reads:
-                _retype_read(read, params)
+                receive_as(read.results[0], params)
         # Assigns come last, so that one fed by a read sees the read's quantized value.
         for variable, params in chosen:
             for assign in variable.assigns:
-                _retype_assign(assign, params)
+                send_as(assign._operand_uses[1], params)
         for function in changed:
             edit.update_signature(function)

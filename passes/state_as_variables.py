@@ -41,7 +41,12 @@ def _check(pair: str, taken: SSAValue, given: SSAValue) -> None:
 
 
 def _after_initializers(function: FuncOp) -> Operation:
-    return next(op for op in function.body.block.ops if type(op) is not CallOnceOp)
+    """Those are first moved ahead of any op that uses an argument."""
+    block = function.body.block
+    for call in reversed([op for op in block.ops if type(op) is CallOnceOp]):
+        call.detach()
+        edit.insert_after(block, call)
+    return next(op for op in block.ops if type(op) is not CallOnceOp)
 
 
 def move_state_into_variables(module: ModuleOp, pairs: list[tuple[Place, Place]]) -> None:

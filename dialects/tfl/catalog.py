@@ -89,7 +89,8 @@ _RNN_OPERANDS = "input weights recurrent bias state"
 
 RECURRENT = [
     OpSpec("lstm", "operands*", Quantizable(), *_LSTM, effects=None, regions=1),
-    OpSpec("unidirectional_sequence_lstm", "operands*", Quantizable(), Kernels((8,), (8, 16)), *_LSTM, effects=None),
+    # TFLite Micro also has an int16 kernel, but LiteRT will not even open a model that uses it.
+    OpSpec("unidirectional_sequence_lstm", "operands*", *ONLY_8_BIT, *_LSTM, effects=None),
     OpSpec("svdf", "input feature_weights time_weights bias? state", *ONLY_8_BIT, _SVDF, *_TWO_WEIGHTS, effects=None),
     OpSpec("unidirectional_sequence_rnn", _RNN_OPERANDS, Quantizable(), *_TWO_WEIGHTS, effects=None),
 ]

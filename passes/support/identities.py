@@ -47,7 +47,7 @@ def _pow(op: TflOp, x: Traced, y: Traced) -> Traced | None:
 
 
 def _prelu(op: TflOp, x: Traced, alpha: Traced) -> Traced:
-    return np.maximum(x, 0) + np.minimum(x, 0) * alpha
+    return x.at_least(0) + x.at_most(0) * alpha
 
 
 def _select(op: TflOp, condition: Traced, x: Traced, y: Traced) -> Traced | None:
@@ -89,7 +89,7 @@ def _l2_pool(op: TflOp, x: Traced) -> Traced:
 
 
 def _l2_normalization(op: TflOp, x: Traced) -> Traced | None:
-    return x * np.maximum((x * x).reduce("sum", -1), _LEAST_SQUARED_NORM).apply("rsqrt") if x.shape else None
+    return x * (x * x).reduce("sum", -1).at_least(_LEAST_SQUARED_NORM).apply("rsqrt") if x.shape else None
 
 
 def _log_softmax(op: TflOp, x: Traced) -> Traced | None:

@@ -30,8 +30,9 @@ class Layer(NamedTuple):
     @staticmethod
     def of(op: Operation | None) -> "Layer | None":
         """`op` as a layer, if it has constant float weights with an axis of output channels, and may be changed."""
-        roles = op and trait(op, Weighted)
-        if not roles or roles.channel_axis is None or len(op.results) != 1 or edit.KEEP_FLOAT in op.attributes:
+        if op is None or (roles := trait(op, Weighted)) is None:
+            return None
+        if roles.channel_axis is None or len(op.results) != 1 or edit.KEEP_FLOAT in op.attributes:
             return None
         weights = float_values(op.operands[roles.weights])
         if weights is None or weights.ndim <= max(roles.channel_axis, 1):

@@ -45,7 +45,7 @@ def _strided_slice(op: TflOp, x: Traced, begin: Traced, end: Traced, strides: Tr
     if missing := len(axes) - len(steps):
         begin = x.trace.concatenate([begin, x.trace.constant([0] * missing, np.int32)], 0)
     begin = begin * indexed
-    from_end = np.maximum(np.minimum(begin, 0), -1) * np.negative(x.dims)
+    from_end = begin.clip(-1, 0) * np.negative(x.dims)
     return x.block(begin + from_end, np.where(indexed, 1, x.dims).tolist()).reshape(shape)
 
 

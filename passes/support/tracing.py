@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import zip_longest
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
@@ -135,7 +135,13 @@ class Traced(NDArrayOperatorsMixin):
         return self if activation in (None, "NONE") else self.apply(_ACTIVATIONS[activation])
 
     def clip(self, low: float, high: float) -> "Traced":
-        return cast(Traced, np.minimum(np.maximum(self, low), high))
+        return self.at_least(low).at_most(high)
+
+    def at_least(self, bound: Any) -> "Traced":
+        return self.__array_ufunc__(np.maximum, "__call__", self, bound)
+
+    def at_most(self, bound: Any) -> "Traced":
+        return self.__array_ufunc__(np.minimum, "__call__", self, bound)
 
     def rounded(self, params: QuantParams) -> "Traced":
         """This value, quantized and dequantized."""
