@@ -94,7 +94,8 @@ class Channels:
             self._unscalable += [*inputs, *results]
 
     def _follow_layer(self, layer: Layer) -> None:
-        self._of(layer.input), self._of(layer.result)
+        self._of(layer.input)
+        self._of(layer.result)
         if layer.weights.shape[-1] == channels(layer.input):
             self.readers.append(layer.op)
             is_padded = layer.op.option("padding") == "SAME" and layer.weights.shape[1:3] != (1, 1)

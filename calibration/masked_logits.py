@@ -1,6 +1,6 @@
 """Keeps a mask from deciding the range of the logits that it is applied to."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import cast
 
@@ -14,11 +14,14 @@ from qopt.dialects.tfl import TflOp
 from qopt.dialects.traits import IgnoresBelowPeak, Linear, trait
 from qopt.passes.support import edit
 from qopt.passes.support.constants import float_values
-from qopt.passes.support.masks import MASK
+from qopt.passes.support.masks import INFINITE, MASK
 
 
 def without_masks(ops: list[TflOp], seen: Observations) -> Observations:
-    """What would have been seen if masks had put each logit just low enough for its softmax to ignore it."""
+    """What would have been seen if masks had put each logit just low enough for its softmax to ignore it.
+
+    What stands for infinity elsewhere, as in the padding of a max pool, counts as zero.
+    """
     bounds: dict[SSAValue, tuple[float, float]] = {}
     for op in ops:
         if (peak := trait(op, IgnoresBelowPeak)) and op.option("beta") > 0:
@@ -26,7 +29,9 @@ def without_masks(ops: list[TflOp], seen: Observations) -> Observations:
             if masks and logits in seen:
                 bounds |= dict.fromkeys(masked, (seen[logits].range[0] - peak.depth / op.option("beta"), np.inf))
                 bounds |= {value: (-MASK, MASK) for mask in masks for value in _moved_from(mask)}
-    return seen | {value: _clipped(seen[value], *bound) for value, bound in bounds.items() if value in seen}
+    seen = seen | {value: _mapped(seen[value], np.clip, *bound) for value, bound in bounds.items() if value in seen}
+    infinite = [value for value, found in seen.items() if max(map(abs, found.range)) >= INFINITE]
+    return seen | {value: _mapped(seen[value], lambda x: np.where(abs(x) < INFINITE, x, 0)) for value in infinite}
 
 
 def _trace_back(value: SSAValue, seen: Observations) -> tuple[list[SSAValue], list[SSAValue], SSAValue]:
@@ -62,6 +67,7 @@ def _moved_from(value: SSAValue) -> Iterator[SSAValue]:
             pending += filter(is_activation, cast(Operation, op).operands)
 
 
-def _clipped(seen: Seen, low: float, high: float) -> Seen:
-    samples = None if seen.samples is None else seen.samples.clip(low, high)
-    return replace(seen, least=seen.least.clip(low, high), greatest=seen.greatest.clip(low, high), samples=samples)
+def _mapped(seen: Seen, function: Callable[..., np.ndarray], *arguments: float) -> Seen:
+    least, greatest = function(seen.least, *arguments), function(seen.greatest, *arguments)
+    samples = None if seen.samples is None else function(seen.samples, *arguments)
+    return replace(seen, least=least, greatest=greatest, samples=samples)

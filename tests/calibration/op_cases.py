@@ -191,6 +191,9 @@ MOVEMENT = {
     "unpack": case("unpack", X, shape=(5,), results=3, num=3, axis=0),
     "pad": case("pad", POSITIVE, _MARGINS, shape=(4, 8)),
     "padv2": case("padv2", X, _MARGINS, -7.0, shape=(4, 8)),
+    "padv2 with the lowest float": Case(
+        lambda x: op("reduce_max", op("padv2", x, [[0, 0], [2, 1]], -3.4e38, shape=(3, 8)), [1], shape=(3,)), (X - 1,)
+    ),
     "mirror_pad": case("mirror_pad", X, _MARGINS, shape=(4, 8), mode="REFLECT"),
     "select": case("select", MASK, X, 3 * Y, dtype="f"),
     "select_v2": case("select_v2", MASK, ROW, 0.5, dtype="f"),
