@@ -20,6 +20,7 @@ from qopt.passes.support.constants import float_values
 _HEADROOM = {8: 1, 16: 2}
 # Kernels fail, or XNNPACK declines them, once a result's steps are 256 times finer than their operands'.
 _MOST_REFINEMENT = 128
+_WEIGHT_LEVELS = {"int8": 127, "int4": 7}
 
 
 @dataclass(frozen=True)
@@ -88,7 +89,7 @@ class Plan:
                 if group := self.layout.group_of.get(op.operands[index]):
                     scales.append(max(self._unconstrained(group, bits).scale, least.get((group, bits), 0)))
                 elif (values := float_values(op.operands[index])) is not None:
-                    levels = 127 if weighted else 2 ** (bits - 1)
+                    levels = _WEIGHT_LEVELS[self.layout.options.weights] if weighted else 2 ** (bits - 1)
                     scales.append(_extent(values) / levels)
             key = self.layout.group_of[op.results[0]], bits
             step = max(scales) if linear and not linear.product else prod(scales)

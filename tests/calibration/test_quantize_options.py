@@ -123,6 +123,14 @@ def test_int4_weights(name, effort):
     assert found.sqnr() > 16
 
 
+def test_int4_layer_whose_result_is_far_finer_than_its_input():
+    """XNNPACK refuses a layer whose result has much smaller steps than its products."""
+    matrix = weights(3, 6) * (np.arange(6) > 0)
+    assert run(lambda x: x.dense(matrix), {"x": X * np.float32([1e6, 1, 1, 1, 1, 1])}, weights="int4").ops(
+        "fully_connected"
+    )
+
+
 @pytest.mark.parametrize("options", [{}, {"io": "float32", "activations": "int16"}, {"effort": "normal"}], ids=str)
 def test_dumped_ir_replays_to_the_same_model(tmp_path, options):
     found = run(lambda x: smoothed(x).apply("sin"), {"x": X}, [MEMORY], dump_ir=tmp_path, **options)
