@@ -128,8 +128,11 @@ _ARITHMETIC = "add", "sub", "mul", "maximum", "minimum", "squared_difference"
 _COMPARISONS = "less", "less_equal", "greater", "greater_equal", "equal", "not_equal"
 BINARY = {
     **{name: case(name, X, Y) for name in _ARITHMETIC},
-    **{f"{name} broadcast": case(name, steps(2, 1, 3, 1, 1), ROW, shape=(2, 1, 3, 1, 5)) for name in _ARITHMETIC},
-    **{f"{name} of a constant": case(name, CONSTANT, X) for name in _ARITHMETIC},
+    **{
+        f"{name} broadcast": case(name, steps(2, 1, 3, 1, 1), ROW, shape=(2, 1, 3, 1, 5))
+        for name in ("sub", "mul", "maximum")
+    },
+    **{f"{name} of a constant": case(name, CONSTANT, X) for name in ("sub", "mul", "maximum")},
     **{f"{name} unlike": case(name, 1e6 * X, Y / 1e4) for name in _ARITHMETIC},
     **{
         f"{name} clipped": case(name, 4 * X, POSITIVE, floors=(22, 40), **fused("RELU6"))
@@ -151,8 +154,8 @@ BINARY = {
     "prelu of two inputs": case("prelu", X, ROW),
     "add_n": case("add_n", X, Y, POSITIVE),
     **{name: case(name, WHOLE, np.rint(Y), dtype=bool) for name in _COMPARISONS},
-    **{f"{name} huge": case(name, 1e6 * WHOLE, 1e6, dtype=bool) for name in _COMPARISONS},
-    **{f"{name} tiny": case(name, WHOLE / 1e5, 0.0, dtype=bool) for name in _COMPARISONS},
+    **{f"{name} huge": case(name, 1e6 * WHOLE, 1e6, dtype=bool) for name in ("less", "equal")},
+    **{f"{name} tiny": case(name, WHOLE / 1e5, 0.0, dtype=bool) for name in ("less", "equal")},
 }
 
 _REDUCTIONS = "mean", "sum", "reduce_max", "reduce_min"

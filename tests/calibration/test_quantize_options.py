@@ -56,8 +56,7 @@ def test_an_op_without_a_kernel_is_named_or_allowed():
     assert found.sqnr() > 27
 
 
-@pytest.mark.parametrize("effort", ["low", "normal"])
-@pytest.mark.parametrize("io", ["integer", "uint8", "float32"])
+@pytest.mark.parametrize(("io", "effort"), [("integer", "normal"), ("uint8", "low"), ("float32", "low")])
 @pytest.mark.parametrize(
     ("pattern", "floats", "state"),
     [

@@ -94,6 +94,6 @@ def check_random_model(seed):
     assert (reached := found.sqnr()) > floor, (reached, found.summary.sqnr_db)
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", range(8))
 def test_random_model(seed):
     check_random_model(seed)

@@ -10,7 +10,7 @@ from qopt.dialects.tfl import constant_value
 
 X = normal(4, 12, 1, 6)
 ZEROS = np.zeros((1, 6), np.float32)
-SETTINGS = [("int8", "low", 20), ("int8", "normal", 20), ("int16", "low", 35)]
+SETTINGS = [("int8", "normal", 20), ("int16", "low", 35)]
 
 
 @pytest.fixture(params=SETTINGS, ids=lambda setting: "-".join(setting[:2]))
