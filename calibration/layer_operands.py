@@ -60,7 +60,7 @@ class LayerOperands:
         self, trace: Trace, terms: Terms, gains: tuple[float, ...], bits: int, shift: float = 0
     ) -> tuple[SSAValue, SSAValue | None]:
         """For inputs that have been multiplied by `gains`, and of which the first has then had `shift` added."""
-        rounded = self._rounder.layer(terms, gains, bits, lambda layer: self._input_params(layer, bits).scale)
+        rounded = self._rounder.layer(terms, gains, bits, lambda layer: self._input_params(layer, bits))
         weights = stored_weights(trace, terms[0].op.operands[terms[0].roles.weights], rounded)
         if not has_bias(terms) and not shift and not _outgrows_int32(rounded.stored, bits):
             return weights, None

@@ -9,7 +9,9 @@ from typing import Literal, get_args, get_origin
 from qopt.dialects.errors import QoptError
 from qopt.dialects.traits import Targets
 
-Method = Literal["restructure", "merge", "align", "unpack", "equalize", "ranges", "search", "rounding", "headroom"]
+Method = Literal[
+    "restructure", "merge", "align", "unpack", "equalize", "ranges", "search", "rounding", "bias", "headroom"
+]
 METHODS: frozenset[Method] = frozenset(get_args(Method))
 
 

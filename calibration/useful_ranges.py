@@ -137,7 +137,9 @@ def _is_recurrent(group: Group) -> bool:
     return bool(group.states) or any(op is None or is_mover(op) for op in map(edit.producer, group.values))
 
 
-def _least_error(curves: list[tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]], widest: Range, bits: int) -> Range:
+def _least_error(
+    curves: list[tuple[np.ndarray, Callable[[np.ndarray], np.ndarray]]], widest: Range, bits: int
+) -> Range:
     """The range with which the functions' results on these points suffer least from rounding and clipping."""
     lows, highs = widest[0] * _EDGES, widest[1] * _EDGES
     below, above, steepness = np.zeros_like(lows), np.zeros_like(highs), 0.0

@@ -17,10 +17,12 @@ from qopt.passes.support import edit
 from qopt.passes.support.layers import Layer, bias_operand
 
 _MOST_COLUMNS, _MOST_ROWS = 2048, 4096
+_LEAST_SAMPLES, _MOST_SAMPLES = 32, 1 << 17
 _BIAS_LIMIT = {8: 2.0**30, 16: 2.0**40}  # TFLite Micro computes wrongly with a 64-bit bias much beyond that.
 
 Terms = tuple[Layer, ...]
 """One layer, or two that are merged into one over both of their inputs."""
+InputParams = Callable[[Layer], QuantParams]
 
 
 class Rounded(NamedTuple):
@@ -35,16 +37,42 @@ class WeightRounder:
         self._layout = layout
         self._careful = layout.options.uses("rounding")
         self._rounded: dict[Hashable, Rounded] = {}
+        self._input_errors: dict[tuple[SSAValue, QuantParams], np.ndarray] = {}
         self._users: dict[tuple[SSAValue, ...], list[Terms]] = {}
         for terms in (*((layer,) for op in layout.ops if (layer := Layer.of(op))), *(s.layers for s in layout.sums)):
             self._users.setdefault(_weights_of(terms), []).append(terms)
 
-    def layer(self, terms: Terms, gains: Sequence[float], bits: int, input_scale: Callable[[Layer], float]) -> Rounded:
+    def layer(self, terms: Terms, gains: Sequence[float], bits: int, input_params: InputParams) -> Rounded:
         """The weights for inputs that have been multiplied by `gains`, at activations of this width."""
+        rounded = self._weights(terms, gains, bits, input_params)
+        if bits > 8 or not self._layout.options.uses("bias"):
+            return rounded
+        users = self._users[_weights_of(terms)]
+        drift = sum(self._drift(layer, input_params(layer)) for user in users for layer in user) / len(users)
+        return rounded._replace(correction=rounded.correction - drift)
+
+    def _drift(self, layer: Layer, params: QuantParams) -> np.ndarray | float:
+        """What rounding its input adds to a layer's mean output.
+
+        That is far from nothing where a channel rests at one value, as all do after a ReLU that is off.
+        """
+        samples, width = self._samples(layer.input), layer.weights.shape[-1]
+        if samples is None or samples.shape[1:][-1:] != (width,) or layer.roles.input != 0:
+            return 0.0
+        if (key := (layer.input, params)) not in self._input_errors:
+            rows = samples.reshape(-1, width)
+            rows = rows[:: rows.size // _MOST_SAMPLES | 1]
+            errors = params.dequantize(params.quantize(rows)) - rows
+            # Clipping is rare and large, so making up for it on average would spoil every other step.
+            is_rounding = (abs(errors) <= params.scale) & (len(rows) >= _LEAST_SAMPLES)
+            self._input_errors[key] = np.where(is_rounding, errors, 0).mean(0)
+        return layer.with_inputs(offset=self._input_errors[key]).bias - layer.bias
+
+    def _weights(self, terms: Terms, gains: Sequence[float], bits: int, input_params: InputParams) -> Rounded:
         first, users = terms[0], self._users[_weights_of(terms)]
         storage = Storage.of(4 if bits == 8 and self._takes_int4(first) else 8, narrow=True)
         # A bias has to fit the accumulator at every step that shares these weights.
-        needed = np.max([abs(total_bias(user)) / input_scale(user[-1]) for user in users], 0) / _BIAS_LIMIT[bits]
+        needed = np.max([abs(total_bias(user)) / input_params(user[-1]).scale for user in users], 0) / _BIAS_LIMIT[bits]
         least_scales = 2 ** np.ceil(np.log2(np.maximum(needed, 2.0**-24)))
         key = _weights_of(terms), tuple(gains), storage
         known = self._rounded.get(key)
