@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from qopt.api.quantization import Model
 from qopt.calibration.comparison.comparer import Subject, compare_models
 from qopt.calibration.comparison.report import Comparison
-from qopt.calibration.data import Data
-from qopt.calibration.engines import RUNTIME_NAMES, Runtime
 from qopt.calibration.preparation import make_runnable
-from qopt.calibration.progress import Progress
-from qopt.calibration.relay import isolated_on
+from qopt.calibration.running.data import Data
+from qopt.calibration.running.engines import RUNTIME_NAMES, Runtime
+from qopt.calibration.running.progress import Progress
+from qopt.calibration.running.relay import isolated_on
 from qopt.dialects.errors import QoptError
 from qopt.formats import files
 from qopt.formats.flatbuffer import TFLITE_IDENTIFIER, export_model, read_model

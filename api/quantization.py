@@ -1,20 +1,18 @@
 """Quantizing a model: what `qopt-quantize` does, as one function."""
 
 import os
-from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
-import numpy as np
 from threadpoolctl import threadpool_limits
 from xdsl.dialects.builtin import ModuleOp
 
 from qopt.calibration.options import Options
-from qopt.calibration.progress import Progress
-from qopt.calibration.relay import isolated_on
+from qopt.calibration.running.progress import Progress
+from qopt.calibration.running.relay import isolated_on
 from qopt.calibration.summary import Summary
 from qopt.dialects.errors import QoptError
 from qopt.formats import files
@@ -22,8 +20,8 @@ from qopt.formats.destinations import check_destinations
 from qopt.formats.flatbuffer import read_model
 
 if TYPE_CHECKING:
-    from qopt.calibration.data import Data
-    from qopt.calibration.lowering import OnStage
+    from qopt.calibration.lowering.pipeline import OnStage
+    from qopt.calibration.running.data import Data
 
 Model = files.Path | bytes
 
@@ -75,7 +73,8 @@ def quantize(
             from qopt.calibration.weights_only import compress
 
             work = partial(compress, module, size, options=chosen, on_stage=on_stage)
-        result = Quantized(*(work(None) if data is None else isolated_on(data, work)))
+        # With no data nothing is run, so there is no crash to keep away.
+        result = Quantized(*(work(cast(Any, None)) if data is None else isolated_on(data, work)))
     if output is not None:
         result.save(output)
     return result

@@ -55,8 +55,6 @@ def expand(module: ModuleOp, options: Options) -> None:
             op.attributes[edit.KEEP_FLOAT] = UnitAttr()
     ExpandForIntegerPass(options.target, options.widths).apply(make_context(), module)
     CsePass().apply(make_context(), module)
-    if 16 in options.widths and options.uses("restructure") and not options.pin:  # It would lose tensors' names.
-        StageNormalizationsPass().apply(make_context(), module)
 
     floats = [op for op in edit.ops_in(module) if computes_floats(op) and edit.KEEP_FLOAT not in op.attributes]
     stuck = [op for op in floats if not integer_widths(op, options.target)]
@@ -79,9 +77,19 @@ def check_integer(module: ModuleOp) -> None:
             )
 
 
-def restructure(module: ModuleOp) -> None:
+def restructure(module: ModuleOp, options: Options) -> None:
     """Make the graph easier to quantize well. It computes the same."""
-    for step in (ConditionArithmeticPass(), FoldIntoLayersPass(), SplitLayersPass(), CsePass(), SeparateAccessesPass()):
+    # At 8 bits a second stage would only add ops.
+    staging = [StageNormalizationsPass()] if 16 in options.widths else []
+    steps = (
+        *staging,
+        ConditionArithmeticPass(),
+        FoldIntoLayersPass(),
+        SplitLayersPass(),
+        CsePass(),
+        SeparateAccessesPass(),
+    )
+    for step in steps:
         step.apply(make_context(), module)
 
 

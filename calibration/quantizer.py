@@ -4,22 +4,22 @@ from collections.abc import Iterator
 
 from xdsl.dialects.builtin import ModuleOp
 
-from qopt.calibration.data import Data
-from qopt.calibration.growth import TIMES_AS_LONG
-from qopt.calibration.judge import Judge, Score
-from qopt.calibration.lowering import OnStage, lower
+from qopt.calibration.choosing.growth import TIMES_AS_LONG
+from qopt.calibration.choosing.judge import Judge, Score
+from qopt.calibration.choosing.survey import Survey, survey
+from qopt.calibration.choosing.tuning import choose_plan
+from qopt.calibration.lowering.pipeline import OnStage, lower
 from qopt.calibration.options import Options
-from qopt.calibration.pins import check_pins
-from qopt.calibration.plan import Plan
+from qopt.calibration.planning.pins import check_pins
+from qopt.calibration.planning.plan import Plan
 from qopt.calibration.preparation import check_integer, expand, make_runnable, operator_name
-from qopt.calibration.progress import Progress
-from qopt.calibration.protocol import open_data
-from qopt.calibration.runner import Protocol
+from qopt.calibration.running.data import Data
+from qopt.calibration.running.progress import Progress
+from qopt.calibration.running.protocol import open_data
+from qopt.calibration.running.runner import Protocol
 from qopt.calibration.states import find_states, pair_ends
 from qopt.calibration.static_shapes import at_declared_shapes, fit_shapes_to_micro
 from qopt.calibration.summary import Summary, summarize
-from qopt.calibration.survey import Survey, survey
-from qopt.calibration.tuning import choose_plan
 from qopt.calibration.verification import has_micro, litert_runtimes, verify_on_runtimes
 from qopt.dialects.verify import verify
 from qopt.formats.flatbuffer import export_model, read_model
@@ -46,7 +46,7 @@ def calibrate_and_quantize(
     protocol = protocol._replace(has_variables=options.state_as_variables or bool(find_variables(module)))
 
     found = survey(module, reference, protocol, pairs, pieces, options, progress)
-    judge = Judge(found.bench, litert_runtimes(options.target)[0])
+    judge = Judge(found.bench, litert_runtimes(options.target))
     plan = choose_plan(found, judge, progress)
 
     result = lower(plan, judge.rounder(plan.layout), on_stage)

@@ -8,7 +8,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue, Use
 
-from qopt.calibration.runner import Protocol
+from qopt.calibration.running.runner import Protocol
 from qopt.dialects.quant import params_of
 from qopt.dialects.tensors import element_type, numpy_dtype, shape_of
 from qopt.dialects.tfl import CallOnceOp, interface

@@ -8,9 +8,9 @@ from ai_edge_litert.interpreter import Interpreter, OpResolverType
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
-from qopt.calibration.data import Piece
-from qopt.calibration.engines import hushed
-from qopt.calibration.ports import Entry
+from qopt.calibration.running.data import Piece
+from qopt.calibration.running.engines import hushed
+from qopt.calibration.running.ports import Entry
 from qopt.dialects.errors import QoptError
 from qopt.dialects.tensors import element_type, shape_of, tensor_type
 from qopt.dialects.tfl import constant_value

@@ -2,13 +2,13 @@
 
 from importlib.util import find_spec
 
-from qopt.calibration.bench import Bench
-from qopt.calibration.engines import RUNTIME_NAMES, Runtime
-from qopt.calibration.judge import Judge, Score
-from qopt.calibration.processes import parallel_map
-from qopt.calibration.recording import cut, length
-from qopt.calibration.runner import Runner, RuntimeRefusal
-from qopt.calibration.trial import Trial, decibels
+from qopt.calibration.choosing.bench import Bench
+from qopt.calibration.choosing.judge import Judge, Score
+from qopt.calibration.running.engines import RUNTIME_NAMES, Runtime
+from qopt.calibration.running.processes import parallel_map
+from qopt.calibration.running.recording import cut, length
+from qopt.calibration.running.runner import Runner, RuntimeRefusal
+from qopt.calibration.running.trial import Trial, decibels
 from qopt.dialects.errors import QoptError
 from qopt.dialects.traits import Targets
 

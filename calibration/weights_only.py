@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from xdsl.dialects.builtin import ModuleOp
 
 from qopt.calibration.options import Options
-from qopt.calibration.runner import RuntimeRefusal, check_loads
+from qopt.calibration.running.runner import RuntimeRefusal, check_loads
 from qopt.calibration.summary import Summary, summarize
 from qopt.dialects.context import make_context
 from qopt.dialects.errors import QoptError
@@ -14,8 +14,8 @@ from qopt.passes.prepare_quantize_dynamic_range import PrepareQuantizeDynamicRan
 from qopt.passes.quantize import QuantizePass
 
 if TYPE_CHECKING:
-    from qopt.calibration.data import Data
-    from qopt.calibration.lowering import OnStage
+    from qopt.calibration.lowering.pipeline import OnStage
+    from qopt.calibration.running.data import Data
 
 
 def compress_weights(module: ModuleOp, options: Options, on_stage: "OnStage" = lambda *_: None) -> None:
@@ -70,9 +70,9 @@ def _refusal(model: bytes) -> str | None:
 
 
 def _measure(summary: Summary, module: ModuleOp, original: bytes, model: bytes, data: "Data", options: Options) -> None:
-    from qopt.calibration.protocol import open_data
-    from qopt.calibration.recording import Recording
-    from qopt.calibration.trial import Trial
+    from qopt.calibration.running.protocol import open_data
+    from qopt.calibration.running.recording import Recording
+    from qopt.calibration.running.trial import Trial
 
     protocol, pieces = open_data(module, original, data, options.state)
     recording = Recording()

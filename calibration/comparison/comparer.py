@@ -13,13 +13,13 @@ from qopt.calibration.comparison.report import Comparison, OutputError, StateErr
 from qopt.calibration.comparison.state_watch import find_gains, watch_states
 from qopt.calibration.comparison.tally import Steps, Tally
 from qopt.calibration.comparison.twin import Twin
-from qopt.calibration.data import Data, Piece
-from qopt.calibration.engines import Runtime
-from qopt.calibration.ports import Port
-from qopt.calibration.progress import Progress
-from qopt.calibration.protocol import has_variables, open_data
-from qopt.calibration.recording import Recording
-from qopt.calibration.runner import Protocol, Runner, entries_of
+from qopt.calibration.running.data import Data, Piece
+from qopt.calibration.running.engines import Runtime
+from qopt.calibration.running.ports import Port
+from qopt.calibration.running.progress import Progress
+from qopt.calibration.running.protocol import has_variables, open_data
+from qopt.calibration.running.recording import Recording
+from qopt.calibration.running.runner import Protocol, Runner, entries_of
 from qopt.calibration.states import find_states
 from qopt.dialects.errors import QoptError
 

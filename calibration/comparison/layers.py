@@ -11,10 +11,10 @@ from qopt.calibration.comparison.report import LayerCost
 from qopt.calibration.comparison.tally import rounded_decibels
 from qopt.calibration.comparison.twin import Layer, Twin
 from qopt.calibration.cost import step_seconds
-from qopt.calibration.processes import parallel_map
-from qopt.calibration.progress import Progress
-from qopt.calibration.recording import cut, length
-from qopt.calibration.runner import Protocol, Runner, Stream
+from qopt.calibration.running.processes import parallel_map
+from qopt.calibration.running.progress import Progress
+from qopt.calibration.running.recording import cut, length
+from qopt.calibration.running.runner import Protocol, Runner, Stream
 from qopt.dialects.errors import QoptError
 
 _SECONDS_PER_RUN, _LEAST_STEPS = 0.02, 16

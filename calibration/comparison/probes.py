@@ -8,10 +8,10 @@ from xdsl.dialects.builtin import ModuleOp, UnknownLoc
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
 
-from qopt.calibration.engines import Runtime
 from qopt.calibration.graph import Copy
-from qopt.calibration.ports import ADDED_PREFIX, Port
-from qopt.calibration.runner import Protocol, Runner
+from qopt.calibration.running.engines import Runtime
+from qopt.calibration.running.ports import ADDED_PREFIX, Port
+from qopt.calibration.running.runner import Protocol, Runner
 from qopt.calibration.states import find_states
 from qopt.dialects.context import make_context
 from qopt.dialects.tfl import interface

@@ -6,7 +6,7 @@ from qopt.calibration.comparison.gains import GainFit
 from qopt.calibration.comparison.probes import Probe, Probed, counterparts
 from qopt.calibration.comparison.report import Histogram, StateError
 from qopt.calibration.comparison.tally import Steps, Tally, rounded_decibels
-from qopt.calibration.runner import Stream
+from qopt.calibration.running.runner import Stream
 
 _BINS, _MARGIN_BINS = 64, 12
 _BEST_UNFITTED_DB, _LEAST_IMPROVEMENT = 25, 10

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from qopt.calibration.comparison.names import printable
 from qopt.calibration.comparison.report import Comparison, Span, StateError
-from qopt.calibration.engines import RUNTIME_NAMES
+from qopt.calibration.running.engines import RUNTIME_NAMES
 
 LISTED_LAYERS = 10
 _LISTED_SPANS = 8

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from qopt.calibration.comparison.report import Span
-from qopt.calibration.ports import Port
-from qopt.calibration.trial import decibels
+from qopt.calibration.running.ports import Port
+from qopt.calibration.running.trial import decibels
 
 _MOST_SPANS = 64
 

@@ -10,8 +10,8 @@ from xdsl.ir import Operation, SSAValue
 
 from qopt.calibration.cost import elements
 from qopt.calibration.graph import Copy, is_conduit, is_mover
+from qopt.calibration.observing.simulation import with_rounding
 from qopt.calibration.preparation import operator_name
-from qopt.calibration.simulation import with_rounding
 from qopt.dialects.context import make_context
 from qopt.dialects.quant import params_of
 from qopt.dialects.tensors import dense, is_float, with_element_type

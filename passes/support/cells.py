@@ -30,7 +30,7 @@ class Unrolled(NamedTuple):
 
 def can_unroll(op: TflOp) -> bool:
     """Whether `op` is a fused recurrent op with constant weights, static shapes and a bearable number of steps."""
-    if op.name not in _STEPS or -1 in (shape := shape_of(op.operands[0].type) or (-1,)):
+    if op.name not in CELLS or -1 in (shape := shape_of(op.operands[0].type) or (-1,)):
         return False
     return has_constant_weights(op) and max(shape[:-1]) <= MOST_STEPS
 
@@ -51,7 +51,7 @@ def state_indices(op: TflOp) -> tuple[int, ...]:
 
 def unroll(trace: Trace, op: TflOp, states: _States) -> Unrolled:
     """Compute what `op` does from these values of its state operands."""
-    step, constants, x = _STEPS[op.name], _constants(op), trace(op.operands[0])
+    step, constants, x = CELLS[op.name], _constants(op), trace(op.operands[0])
     shape = cast(tuple[int, ...], x.shape)
     time_axis = 0 if op.option("time_major") else 1
     outputs, history = [], []
@@ -114,7 +114,7 @@ def _svdf(op: TflOp, w: _Constants, x: Traced, states: _States) -> tuple[Traced,
     return output, [window.reshape([batch, filters * memory])]
 
 
-_STEPS: dict[str, _Step] = {
+CELLS: dict[str, _Step] = {
     "tfl.lstm": _lstm,
     "tfl.unidirectional_sequence_lstm": _lstm,
     "tfl.rnn": _rnn,

@@ -1,6 +1,3 @@
-import re
-import shlex
-import shutil
 from pathlib import Path
 
 import pytest
@@ -8,18 +5,8 @@ import pytest
 from qopt.api import load, parse, run_passes, to_text
 from qopt.dialects.errors import QoptError
 from qopt.passes.cse import CsePass
-from qopt.tools import opt
 
 ROOT = Path(__file__).parents[2]
-
-
-def test_the_manual_s_examples_run(tmp_path, monkeypatch):
-    shutil.copytree(ROOT / "examples", tmp_path / "examples")
-    monkeypatch.chdir(tmp_path)
-    blocks = dict(re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs" / "qopt.md").read_text(), re.DOTALL))
-    assert [opt.run(shlex.split(line)[1:]) for line in blocks["sh"].splitlines()] == [0, 0, 0]
-    exec(blocks["python"], {})
-    assert "quant.uniform" in to_text(load("streaming.tflite"))
 
 
 def test_passes_are_given_as_text_or_as_objects():

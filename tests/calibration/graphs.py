@@ -10,9 +10,9 @@ from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Block
 
 from qopt.api import quantize
-from qopt.calibration.runner import Protocol, Runner, entries_of
+from qopt.calibration.running.runner import Protocol, Runner, entries_of
+from qopt.calibration.running.trial import decibels
 from qopt.calibration.summary import Summary
-from qopt.calibration.trial import decibels
 from qopt.calibration.verification import has_micro
 from qopt.dialects import tfl
 from qopt.dialects.tensors import element_for, tensor_type

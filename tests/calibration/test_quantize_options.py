@@ -5,7 +5,7 @@ import pytest
 from graphs import RUNTIMES, Variable, function, model, named, normal, op, quantized, run, weights
 from op_cases import CASES
 
-from qopt.calibration.runner import entries_of
+from qopt.calibration.running.runner import entries_of
 from qopt.dialects.errors import QoptError
 from qopt.dialects.quant import params_of
 from qopt.passes.support.micro_forms import FOR_MICRO

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from graphs import Variable, branch, function, loop, model, normal, op, quantized, run, weights
 
-from qopt.calibration.runner import entries_of
+from qopt.calibration.running.runner import entries_of
 from qopt.dialects.quant import params_of
 from qopt.dialects.tfl import constant_value
 

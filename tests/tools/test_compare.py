@@ -12,8 +12,8 @@ from on_litert import constant
 from small_models import FRAME, HANDLE, PLAIN, dense, function, model, paired, random, run, with_variable
 
 from qopt.api import compare, quantize
-from qopt.calibration import processes
 from qopt.calibration.comparison.names import readable
+from qopt.calibration.running import processes
 from qopt.dialects.errors import QoptError
 from qopt.tools import compare as tool
 
@@ -271,7 +271,7 @@ def test_models_that_do_not_belong_together():
 
 def test_memory_does_not_grow_with_the_data(monkeypatch):
     monkeypatch.setattr(processes, "_CAN_FORK", False)
-    monkeypatch.setattr("qopt.calibration.recording._MOST_STEPS", 512)
+    monkeypatch.setattr("qopt.calibration.running.recording._MOST_STEPS", 512)
     original = model(with_variable())
     integer, peaks = quantized(original), []
     for sequences in (20, 20, 200):

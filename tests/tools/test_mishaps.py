@@ -16,7 +16,7 @@ import pytest
 from small_models import command, model, paired, random, run, with_variable
 
 from qopt.api import compare, quantize
-from qopt.calibration import engines
+from qopt.calibration.running import engines
 from qopt.dialects.errors import QoptError
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's processes and devices")
@@ -86,7 +86,7 @@ def test_a_long_run_shows_progress_on_a_terminal_and_can_be_stopped(tool, number
 def test_no_descendant_outlives_a_killed_run():
     script = """if True:
         import os, time
-        from qopt.calibration.processes import isolated, parallel_map
+        from qopt.calibration.running.processes import isolated, parallel_map
         isolated(lambda: parallel_map(lambda _: (os.write(1, b"."), time.sleep(60)), [1, 2]))"""
     with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE, start_new_session=True) as process:
         assert process.stdout.read(1)

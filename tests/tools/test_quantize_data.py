@@ -8,8 +8,8 @@ import pytest
 from small_models import FRAME, PLAIN, function, model, paired, random, with_variable
 
 from qopt.api import quantize
-from qopt.calibration.data import DataReader
-from qopt.calibration.runner import entries_of
+from qopt.calibration.running.data import DataReader
+from qopt.calibration.running.runner import entries_of
 from qopt.dialects.errors import QoptError
 
 MODEL = model(with_variable())

@@ -1,0 +1,1 @@
+"""Chooses a plan, by the error in the model's output."""

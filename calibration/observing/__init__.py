@@ -1,0 +1,1 @@
+"""Looks inside a float model as it runs."""
