@@ -1,5 +1,6 @@
 """Make the top-level layers importable as `qopt.<layer>` in editable installs."""
 
+import compileall
 from contextlib import suppress
 from pathlib import Path
 
@@ -18,5 +19,7 @@ class LinkLayers(BuildHookInterface):
         for stale in filter(Path.is_symlink, package.iterdir()):
             stale.unlink()
         for layer in self.build_config.target_config["only-include"]:
+            # An install from a wheel is compiled too. Without that, a read-only checkout starts twice as slowly.
+            compileall.compile_dir(Path(self.root, layer), quiet=2)
             with suppress(OSError):
                 (package / layer).symlink_to(Path("../..", layer), target_is_directory=True)

@@ -1,7 +1,9 @@
 """IR from Python: load or parse a module, run passes on it, and print or save it."""
 
+import gc
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -11,18 +13,35 @@ from xdsl.utils.exceptions import DiagnosticException
 from qopt.dialects.context import make_context
 from qopt.dialects.errors import QoptError
 from qopt.dialects.verify import verify
-from qopt.formats.files import load, plain_text, save, to_module
+from qopt.formats import files
 from qopt.passes.pipeline import parse_pipeline
 from qopt.passes.registry import Registry, place_in
 
 __all__ = ["load", "parse", "run_passes", "save", "to_text", "verify"]
 
 
+@contextmanager
+def _without_collection() -> Iterator[None]:
+    """IR is all cycles and nearly all alive, so on a large module the collector would double the time for nothing."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+load, save = _without_collection()(files.load), _without_collection()(files.save)
+
+
+@_without_collection()
 def parse(text: str, name: str = "<string>") -> ModuleOp:
     """The verified module that some MLIR text spells. Locations and errors refer to `name`."""
-    return to_module(plain_text(text), name)
+    return files.to_module(files.plain_text(text), name)
 
 
+@_without_collection()
 def to_text(module: ModuleOp, *, generic: bool = False, debuginfo: bool = False) -> str:
     """A module as MLIR prints it. `generic` drops all short forms, and `debuginfo` adds locations."""
     from qopt.formats.text.printer import print_text
@@ -30,6 +49,7 @@ def to_text(module: ModuleOp, *, generic: bool = False, debuginfo: bool = False)
     return "".join(print_text(module, generic=generic, debuginfo=debuginfo))
 
 
+@_without_collection()
 def run_passes(module: ModuleOp, passes: str | Iterable[str | ModulePass], *, verify_each: bool = False) -> ModuleOp:
     """Runs passes on a module in place, verifies it, and returns it.
 

@@ -1,10 +1,8 @@
 """Times whole processes."""
 
-import os
 import statistics
 import subprocess
 import sys
-import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -13,6 +11,15 @@ SHARED = Path(__file__).resolve().parents[2] / "shared"
 TOOLS, ZOO = SHARED / "tools", SHARED / "zoo"
 
 Command = Sequence[str | Path]
+
+# A child's peak memory starts from its parent's, so commands are started by a process that has next to none.
+_LAUNCHER = """
+import os, sys, time
+quiet = [(os.POSIX_SPAWN_OPEN, stream, os.devnull, os.O_WRONLY, 0) for stream in (1, 2)]
+start = time.perf_counter()
+_, status, resources = os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ, file_actions=quiet), 0)
+print(status, time.perf_counter() - start, resources.ru_maxrss)
+"""
 
 
 class Usage(NamedTuple):
@@ -32,11 +39,9 @@ def require_shared() -> None:
 
 def usage(command: Command) -> Usage | None:
     """None if the command fails."""
-    start = time.perf_counter()
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    _, status, resources = os.wait4(process.pid, 0)
-    process.returncode = status
-    return None if status else Usage(time.perf_counter() - start, resources.ru_maxrss / 1024)
+    launched = subprocess.run([sys.executable, "-S", "-c", _LAUNCHER, *command], capture_output=True, check=True)
+    status, seconds, kilobytes = map(float, launched.stdout.split())
+    return None if status else Usage(seconds, kilobytes / 1024)
 
 
 def in_turn(commands: Sequence[Command], repeats: int) -> list[Usage | None]:

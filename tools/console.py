@@ -29,6 +29,7 @@ def run(program: str, command: Callable[[], int | None], *, collect_garbage: boo
     if isinstance(sys.stdout, io.TextIOWrapper):  # A name that the locale cannot spell must not fail a finished run.
         sys.stdout.reconfigure(errors="backslashreplace")
     _reuse_dataclass_code()
+    _keep_freed_memory()
     status = status_of(program, command)
     for stream in (sys.stdout, sys.stderr):
         with suppress(OSError, AttributeError):
@@ -79,6 +80,11 @@ def _reuse_dataclass_code() -> None:
     """Importing xDSL compiles over a thousand dataclass methods, half of them repeats. This compiles each once."""
     compiled = cache(lambda source: compile(source, "<string>", "exec"))
     setattr(dataclasses, "exec", lambda source, *scopes: exec(compiled(source), *scopes))  # noqa: B010
+
+
+def _keep_freed_memory() -> None:
+    """Until it has freed a larger one, glibc hands each big block back to the kernel, only to fault it in again."""
+    bytes(30 << 20)
 
 
 def _terminate(number: int, _: object) -> NoReturn:
