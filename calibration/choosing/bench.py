@@ -24,12 +24,14 @@ class Budget(NamedTuple):
     refining: float
     judging: float
     search: float
+    least_promise: float
+    """A search stops once no move can be hoped to remove this share of the error."""
 
 
 BUDGETS = {
-    "low": Budget(0.009, 0.009, 0.03, 0.3),
-    "normal": Budget(0.009, 0.025, 0.07, 0.8),
-    "high": Budget(0.05, 0.15, 0.6, 18.0),
+    "low": Budget(0.009, 0.009, 0.03, 0.3, 1),
+    "normal": Budget(0.009, 0.025, 0.07, 0.6, 0.12),
+    "high": Budget(0.05, 0.15, 0.6, 18.0, 0.0002),
 }
 
 
@@ -42,6 +44,7 @@ class Bench(NamedTuple):
     held_out: Trial
     screening_runs: int
     refining_runs: int
+    least_promise: float
     long_stream: Trial | None = None
     """Only if state grows on it beyond what the data shows."""
 
@@ -69,6 +72,7 @@ class Bench(NamedTuple):
             held_out,
             runs(screening, budget.search / 2, _LEAST_SCREENINGS),
             runs(refining, budget.search, _LEAST_REFINEMENTS),
+            budget.least_promise,
         )
 
     def with_long_stream(self, trial: Trial) -> "Bench":

@@ -1,5 +1,6 @@
 """Finds out whether state grows, on a long stream, beyond what the calibration sequences show."""
 
+from graphlib import CycleError, TopologicalSorter
 from itertools import cycle
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from qopt.calibration.running.runner import Protocol, Stream
 from qopt.calibration.running.trial import Trial
 from qopt.calibration.states import State
 from qopt.dialects.errors import QoptError
+from qopt.passes.support import edit
 
 TIMES_AS_LONG = 50
 # Clipping that leaves the output this clean is not worth any range.
@@ -25,7 +27,30 @@ class Growth(NamedTuple):
     """The states that were still growing at the end."""
 
 
-def long_trial(layout: Layout, model: bytes, protocol: Protocol, streams: list[Stream], seconds: float) -> Trial | None:
+def run_long(
+    layout: Layout, model: bytes, protocol: Protocol, streams: list[Stream], seconds: float
+) -> tuple[Trial | None, Growth | None]:
+    trial = _long_trial(layout, model, protocol, streams, seconds) if _has_feedback(layout) else None
+    return trial, trial and _find_growth(layout, trial)
+
+
+def _has_feedback(layout: Layout) -> bool:
+    """Whether some state is computed from itself. A ring buffer only delays, so it forgets in a few steps."""
+    made_from: dict[Group, set[Group | None]] = {}
+    for group in layout.groups:
+        sources = (operand for source in group.sources if (op := edit.producer(source)) for operand in op.operands)
+        made_from[group] = set(map(layout.group_of.get, sources))
+    try:
+        TopologicalSorter(made_from).prepare()
+    except CycleError:
+        return True
+    # Values that stay float are in no group, so a loop through them was not seen.
+    return any(edit.KEEP_FLOAT in op.attributes for op in edit.ops_in(layout.module))
+
+
+def _long_trial(
+    layout: Layout, model: bytes, protocol: Protocol, streams: list[Stream], seconds: float
+) -> Trial | None:
     """The sequences back to back, for as long as is affordable. None if the model has no use for such a stream."""
     longest = max(map(length, streams))
     steps = min(TIMES_AS_LONG * longest, int(seconds / step_seconds(layout.module)))
@@ -37,7 +62,7 @@ def long_trial(layout: Layout, model: bytes, protocol: Protocol, streams: list[S
         return None
 
 
-def find_growth(layout: Layout, trial: Trial) -> Growth | None:
+def _find_growth(layout: Layout, trial: Trial) -> Growth | None:
     """None if clipping the state to its observed range does no harm on this long stream."""
     states = _read_states(layout)
     ranges = {read: group.observed for state, group in states for read in state.reads}

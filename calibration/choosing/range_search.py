@@ -19,7 +19,7 @@ from qopt.passes.support import edit
 
 _UNITS_AT_ONCE, _RUNS_A_TURN = 2, 3
 _FIRST_STRIDE = {8: 0.5, 16: 1.5}
-_NEGLIGIBLE_SHARE, _NEGLIGIBLE_ERROR, _WORST_ERROR = 0.005, 1e-8, 1e6
+_NEGLIGIBLE_ERROR, _WORST_ERROR = 1e-8, 1e6
 
 _Unit = tuple[Group, ...]
 """Groups that are measured and moved together: one, unless there are too many to afford that."""
@@ -62,8 +62,8 @@ class RangeSearch:
         rounds = -(-self._bench.refining_runs // (_RUNS_A_TURN * _UNITS_AT_ONCE))
         self._progress.start(f"choosing {self._bits}-bit ranges", rounds)
         for _ in range(rounds if self._first.layout.options.uses("search") else 0):
-            negligible = max(_NEGLIGIBLE_SHARE * sum(at.error for at in positions.values()), good_enough)
-            hopeful = [unit for unit, at in positions.items() if at.promise and at.error > negligible]
+            worthwhile = self._bench.least_promise * sum(at.error for at in positions.values())
+            hopeful = [unit for unit, at in positions.items() if at.promise > worthwhile and at.error > good_enough]
             chosen = sorted(hopeful, key=lambda unit: -positions[unit].promise)[:_UNITS_AT_ONCE]
             positions.update(zip(chosen, parallel_map(self._take_turn, chosen), strict=True))
             self._progress.advance(1)

@@ -5,10 +5,10 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import SSAValue
+from xdsl.ir import Operation, SSAValue
 
 from qopt.calibration.choosing.bench import BUDGETS, Bench
-from qopt.calibration.choosing.growth import Growth, find_growth, long_trial
+from qopt.calibration.choosing.growth import Growth, run_long
 from qopt.calibration.graph import Copy, activations, is_conduit, is_mover
 from qopt.calibration.observing.observer import Observer
 from qopt.calibration.options import Options
@@ -16,6 +16,7 @@ from qopt.calibration.planning.layout import Layout
 from qopt.calibration.planning.pins import values_by_name
 from qopt.calibration.preparation import restructure
 from qopt.calibration.running.data import Piece
+from qopt.calibration.running.processes import both
 from qopt.calibration.running.progress import Progress
 from qopt.calibration.running.recording import Recording
 from qopt.calibration.running.runner import Protocol
@@ -64,9 +65,12 @@ def survey(
         return [Layout(graph, pairs, o.observations(), own) for (graph, own), o in zip(graphs, observers, strict=True)]
 
     found, streams, budget = layouts(), recording.streams(), BUDGETS[options.effort]
-    bench = Bench.of(module, model, protocol, streams, bool(find_states(module, pairs)), budget)
-    long = None if "headroom" in options.without else long_trial(found[0], model, protocol, streams, budget.judging)
-    growth = long and find_growth(found[0], long)
+    watches_growth = "headroom" not in options.without
+    has_state = bool(find_states(module, pairs))
+    bench, (long, growth) = both(
+        lambda: Bench.of(module, model, protocol, streams, has_state, budget),
+        lambda: run_long(found[0], model, protocol, streams, budget.judging) if watches_growth else (None, None),
+    )
     # No range holds state that never stops growing. 16 bits can afford to try; 8 would lose the short streams too.
     if long and growth and (not growth.unsettled or 16 in options.widths):
         for observer in observers:
@@ -87,20 +91,25 @@ def _observer(module: ModuleOp, protocol: Protocol, samples: bool) -> Observer:
     in_place = [
         state.reads[0] for state in find_states(module) if state.kind == "fused" and is_float(state.reads[0].type)
     ]
-    values = [*filter(_is_worth_watching, activations(module)), *in_place]
+    values = [value for value in activations(module) if _is_worth_watching(value, samples)] + in_place
     return Observer(module, protocol, values, set(filter(_is_worth_sampling, values)) if samples else ())
 
 
-def _is_worth_watching(value: SSAValue) -> bool:
-    """Any other value only passes on, to ops that do the same, a part of what is watched elsewhere."""
+def _is_worth_watching(value: SSAValue, for_tuning: bool) -> bool:
+    """Any other value only passes on what is watched elsewhere. Tuning needs those too that are joined or read."""
     op = edit.producer(value)
+    if op and is_mover(op) and not for_tuning and edit.KEEP_FLOAT not in op.attributes:
+        return any(not trait(user, Weighted) and _computes(user) for user in edit.users(value))
     if op is None:
         function = value.owner.parent_op()
         is_born = function is not None and function.name == "func.func"
     else:
         is_born = not is_conduit(op) and (not is_mover(op) or sum(is_float(x.type) for x in op.operands) > 1)
-    is_read = any(edit.KEEP_FLOAT in u.attributes or not (is_mover(u) or is_conduit(u)) for u in edit.users(value))
-    return is_born or is_read or (op is not None and edit.KEEP_FLOAT in op.attributes)
+    return is_born or any(map(_computes, edit.users(value))) or (op is not None and edit.KEEP_FLOAT in op.attributes)
+
+
+def _computes(op: Operation) -> bool:
+    return edit.KEEP_FLOAT in op.attributes or not (is_mover(op) or is_conduit(op))
 
 
 def _is_worth_sampling(value: SSAValue) -> bool:

@@ -31,6 +31,14 @@ def isolated(work: Callable[[], Result]) -> Result:
     return parallel_map(lambda _: work(), [None])[0]
 
 
+def both(here: Callable[[], Item], elsewhere: Callable[[], Result]) -> tuple[Item, Result]:
+    """Return the results of both, the second computed in a child process while this one computes the first."""
+    if not _CAN_FORK:
+        return here(), elsewhere()
+    with _child(lambda _: elsewhere()) as child:
+        return here(), _receive(child)
+
+
 def consulting(work: Callable[[Ask], Result], answer: Ask) -> Result:
     """Return `work(answer)`, computed in a child process, except that each call of `answer` runs in this one."""
     if not _CAN_FORK:
