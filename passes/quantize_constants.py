@@ -15,6 +15,7 @@ from qopt.dialects import tfl
 from qopt.dialects.errors import QoptError
 from qopt.dialects.tensors import element_type
 from qopt.dialects.traits import StateOperands, Weighted, trait
+from qopt.formats.flatbuffer import extras
 from qopt.numerics.blocks import without_repeats
 from qopt.passes.support import edit
 from qopt.passes.support.constant_report import Ledger, Outcome, file_size, format_report
@@ -29,7 +30,7 @@ _FLOAT32_MAX = float(np.finfo(np.float32).max)
 
 @dataclass(frozen=True)
 class QuantizeConstantsPass(ModulePass):
-    """Store each large float constant in a few bits a value, followed by ops that expand it again on LiteRT.
+    """Store each large float constant in a few bits a value, followed by ops that expand it again at run time.
 
     Any op may read the constant, and all its users share one expansion; they still compute in float. Weights get
     parameters for each output channel, and other constants for each row if their rows are long.
@@ -47,8 +48,10 @@ class QuantizeConstantsPass(ModulePass):
         metadata={"help": "Even levels from least to greatest, even levels around zero, or a k-means look-up table."},
     )
     min_size: int = field(default=1024, metadata={"help": "Leave constants with fewer elements alone."})
-    per_axis: bool = field(
-        default=True, metadata={"help": "Allow a scale for each channel. TFLite Micro's DEQUANTIZE reads only one."}
+    per_axis: bool = field(default=True, metadata={"help": "Allow a scale for each channel."})
+    target: Literal["all", "litert"] = field(
+        default="all",
+        metadata={"help": "With litert, channels are scaled once and not at each step, which TFLite Micro gets wrong."},
     )
     report: bool = field(
         default=True, metadata={"help": "Print each constant's PSNR and the bytes saved to standard error."}
@@ -96,7 +99,7 @@ class QuantizeConstantsPass(ModulePass):
         if self.mode == "kmeans" or not extent.finite or extent.peak > _FLOAT32_MAX / 4:
             return as_table(trace, values, self.bits)
         axis = self._channel_axis(constant, values.shape) if self.per_axis else None
-        return as_grid(trace, values, self.bits, self.mode == "symmetric", axis)
+        return as_grid(trace, values, self.bits, self.mode == "symmetric", axis, micro=self.target != "litert")
 
     def _channel_axis(self, constant: SSAValue, shape: tuple[int, ...]) -> int | None:
         size = prod(shape)
@@ -137,7 +140,7 @@ def _float_constant(op: Operation) -> np.ndarray | None:
 def _reason_to_keep(op: Operation, extent: _Extent) -> str | None:
     if extent.peak > _FLOAT32_MAX:
         return "beyond the range of float32"
-    if "tfl.is_variable" in op.attributes:
+    if extras.IS_VARIABLE in op.attributes:
         return "an op updates it in place"
     for use in op.results[0].uses:
         state = trait(use.operation, StateOperands)
@@ -145,7 +148,7 @@ def _reason_to_keep(op: Operation, extent: _Extent) -> str | None:
             return "an op updates it in place"
         if use.operation.dialect_name() == "qdq" and use.index == 1:
             return "it holds scales"
-    return "it holds scales" if "tfl.tensors" in op.attributes else None
+    return "it holds scales" if extras.RESULTS in op.attributes else None
 
 
 def _weight_axes(constant: SSAValue) -> list[int]:

@@ -32,14 +32,14 @@ def as_fill(trace: Trace, values: np.ndarray) -> Encoded:
     return Encoded(trace.op("fill", operands, values.shape, f32), "fill", error * error * values.size)
 
 
-def as_grid(trace: Trace, values: np.ndarray, bits: int, symmetric: bool, axis: int | None) -> Encoded:
+def as_grid(trace: Trace, values: np.ndarray, bits: int, symmetric: bool, axis: int | None, micro: bool) -> Encoded:
     """Evenly spaced levels for finite values: one set in all, or one for each index along `axis`."""
     channels_first = values[None] if axis is None else np.moveaxis(values, axis, 0)
     grid, codes, error = fit_grid(channels_first.reshape(len(channels_first), -1), bits, symmetric)
     codes = codes.reshape(values.shape) if axis is None else np.moveaxis(codes.reshape(channels_first.shape), 0, axis)
 
     scales, zero_points = tuple(grid.scales.ravel().tolist()), tuple(grid.zero_points.ravel().astype(int).tolist())
-    tensor, width = _dequantized(trace, codes, QuantParams(Storage.of(bits), scales, zero_points, axis))
+    tensor, width = _dequantized(trace, codes, QuantParams(Storage.of(bits), scales, zero_points, axis), micro)
     if grid.offsets.any():
         tensor = tensor + along_axis(grid.offsets, axis, values.ndim)
     form = "symmetric" if symmetric else "linear"
@@ -60,16 +60,23 @@ def as_table(trace: Trace, values: np.ndarray, bits: int) -> Encoded | None:
     )
 
 
-def _dequantized(trace: Trace, codes: np.ndarray, params: QuantParams) -> tuple[Traced, str]:
+def _dequantized(trace: Trace, codes: np.ndarray, params: QuantParams, micro: bool = True) -> tuple[Traced, str]:
     """Signed `codes` stored in whichever way is smaller, then dequantized; and how they are stored."""
     bits, low = params.storage.bits, params.storage.min
     width = next(width for width in _TENSOR_WIDTHS if width >= bits)
-    if codes.size * (width - bits) <= 8 * _UNPACKING_BYTES:
-        return trace.dequantized_constant(codes, params._replace(storage=Storage.of(width))), f"int{width}"
+    if codes.size * (width - bits) > 8 * _UNPACKING_BYTES:
+        packed = trace.constant(pack((codes - low).view(np.uint8), bits))
+        return _scaled(unpack(packed, bits, codes.size).reshape(codes.shape), params, low), f"{bits}-bit packed"
+    if micro and width == 8 and params.axis is not None:
+        # TFLite Micro's DEQUANTIZE would give every channel the first scale. It refuses the narrower types.
+        return _scaled(trace.dequantized_constant(codes, QuantParams(Storage.of(8), (1.0,), (0,))), params, 0), "int8"
+    return trace.dequantized_constant(codes, params._replace(storage=Storage.of(width))), f"int{width}"
 
-    packed = trace.constant(pack((codes - low).view(np.uint8), bits))
-    tensor = unpack(packed, bits, codes.size).reshape(codes.shape)
-    zero_points, scales = (along_axis(part, params.axis, codes.ndim) for part in (params.zero_points, params.scales))
-    if np.any(zero_points != low):
-        tensor = tensor - (zero_points - low)
-    return tensor if np.all(scales == 1) else tensor * scales, f"{bits}-bit packed"
+
+def _scaled(levels: Traced, params: QuantParams, origin: int) -> Traced:
+    """The real values of codes that are given as floats, counted from `origin`."""
+    rank = len(levels.dims)
+    zero_points, scales = (along_axis(part, params.axis, rank) for part in (params.zero_points, params.scales))
+    if np.any(zero_points != origin):
+        levels = levels - (zero_points - origin)
+    return levels if np.all(scales == 1) else levels * scales

@@ -246,6 +246,23 @@ def test_channels_follow_the_reader(case, axis):
     assert QuantizeConstantsPass(per_axis=False).compress(parse(READERS[case][0]))[0].form == "linear, int8"
 
 
+@pytest.mark.parametrize("mode", MODES)
+@pytest.mark.parametrize("case", ["table", "gathered", "dense", "convolution", "depthwise", "initial_value"])
+def test_tflite_micro_computes_what_litert_does(case, mode):
+    runtime = pytest.importorskip("tflite_micro.python.tflite_micro.runtime")
+    text, x = READERS[case]
+    module = run_passes(parse(text), [QuantizeConstantsPass(mode=mode, report=False)])
+    micro = runtime.Interpreter.from_bytes(flatbuffer(module), arena_size=1 << 22)
+    micro.set_input(x, 0)
+    micro.invoke()
+    assert_allclose(micro.get_output(0), next(run_on_litert(module, x))[0], atol=1e-4)
+
+
+def test_litert_alone_needs_only_a_dequantize():
+    module = run_passes(parse(READERS["depthwise"][0]), "quantize-constants{target=litert}")
+    assert not {"tfl.sub", "tfl.mul"} & {op.name for op in module.walk()}
+
+
 @pytest.mark.parametrize("case", ["dtln_1", "gru_while", "kv_cache", "mnist_lstm", "resnet8", "wake_vad"])
 def test_real_models_keep_their_outputs(shared, case):
     (path,) = (shared / "zoo" / case).glob("*.tflite")

@@ -1,4 +1,4 @@
-// RUN: qopt %s -quantize-constants=min-size=16 2> %t | filecheck %s --check-prefixes=CHECK,LINEAR
+// RUN: qopt %s -quantize-constants="min-size=16 target=litert" 2> %t | filecheck %s --check-prefixes=CHECK,LINEAR
 // RUN: filecheck %s --check-prefix=REPORT < %t
 // RUN: qopt %s -quantize-constants="min-size=16 mode=symmetric bits=4" | filecheck %s --check-prefixes=CHECK,SYMMETRIC
 // RUN: qopt %s -quantize-constants="min-size=16 mode=kmeans" | filecheck %s --check-prefixes=CHECK,KMEANS
