@@ -1,21 +1,35 @@
 """Smaller weights for a model whose activations stay float, which takes no data."""
 
-from typing import TYPE_CHECKING
+from math import prod
+from typing import TYPE_CHECKING, cast
 
+import numpy as np
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
 
 from qopt.calibration.options import Options
 from qopt.calibration.running.runner import RuntimeRefusal, check_loads
 from qopt.calibration.summary import Summary, summarize
 from qopt.dialects.context import make_context
 from qopt.dialects.errors import QoptError
+from qopt.dialects.quant import params_of
+from qopt.dialects.tensors import shape_of
+from qopt.dialects.tfl import QConstOp, QuantizeOp
+from qopt.dialects.traits import Weighted, trait
 from qopt.formats.flatbuffer import export_model, read_model
+from qopt.numerics.params import QuantParams
+from qopt.numerics.weight_rounding import assumed_covariance, fitted_scales, round_with_feedback
 from qopt.passes.prepare_quantize_dynamic_range import PrepareQuantizeDynamicRangePass
 from qopt.passes.quantize import QuantizePass
+from qopt.passes.support import edit
+from qopt.passes.support.constants import float_values
 
 if TYPE_CHECKING:
     from qopt.calibration.lowering.pipeline import OnStage
     from qopt.calibration.running.data import Data
+
+# Rounding with care takes far longer than rounding to nearest, and gains least on large layers.
+_MOST_WEIGHTS, _MOST_COLUMNS = 1 << 20, 1 << 10
 
 
 def compress_weights(module: ModuleOp, options: Options, on_stage: "OnStage" = lambda *_: None) -> None:
@@ -35,10 +49,39 @@ def compress_weights(module: ModuleOp, options: Options, on_stage: "OnStage" = l
     else:
         # Given quantized weights, as it would be in any mode, a transposed convolution rounds its input.
         fuse = QuantizePass(enable_weight_only_quantization=True, ops_blocklist=("tfl.transpose_conv",))
-    context = make_context()
-    for step in (prepare, fuse):
-        step.apply(context, module)
-        on_stage(step.name, module)
+    context, given = make_context(), set(_quantize_ops(module))
+    prepare.apply(context, module)
+    if options.weights == "int8" and options.uses("rounding"):
+        _round_with_care([op for op in _quantize_ops(module) if op not in given and _feeds_only_layers(op)])
+    on_stage(prepare.name, module)
+    fuse.apply(context, module)
+    on_stage(fuse.name, module)
+
+
+def _quantize_ops(module: ModuleOp) -> list[Operation]:
+    return [op for op in edit.ops_in(module) if type(op) is QuantizeOp]
+
+
+def _feeds_only_layers(quantize: Operation) -> bool:
+    """Whether these are weights with a scale for each row, and all rows meet the same input."""
+    layers = [layer for restore in edit.users(quantize.results[0]) for layer in edit.users(restore.results[0])]
+    return all((roles := trait(layer, Weighted)) and roles.channel_axis == 0 for layer in layers)
+
+
+def _round_with_care(quantizes: list[Operation]) -> None:
+    """Make quantized constants whose scales fit their values, and whose errors cancel for likely inputs."""
+    if sum(prod(shape_of(op.results[0].type) or ()) for op in quantizes) > _MOST_WEIGHTS:
+        return
+    for op in quantizes:
+        values, params = (
+            cast(np.ndarray, float_values(op.operands[0])),
+            cast(QuantParams, params_of(op.results[0].type)),
+        )
+        rows, limit = values.reshape(len(params.scales), -1), params.storage.max
+        if rows.shape[1] <= _MOST_COLUMNS:
+            scales = fitted_scales(rows, np.array(params.scales), limit)
+            stored = round_with_feedback(rows, scales, assumed_covariance(rows), limit).reshape(values.shape)
+            edit.substitute(op, QConstOp.of(stored, params._replace(scales=tuple(scales.tolist())), op.location))
 
 
 def compress(

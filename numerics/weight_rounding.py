@@ -2,10 +2,12 @@
 
 import numpy as np
 
-from qopt.numerics.affine import quantize
+from qopt.numerics.rounding import ROUNDINGS
 
 _BLOCK = 64
 _DOUBT, _FLOOR = 0.05, 0.002
+_SCALE_TRIALS = 16
+_COMMON_MEAN = 0.2
 
 
 def covariance_of(samples: np.ndarray) -> np.ndarray:
@@ -17,6 +19,25 @@ def covariance_of(samples: np.ndarray) -> np.ndarray:
     diagonal *= 1 + _DOUBT * columns / count
     diagonal += _FLOOR * diagonal.mean(-1, keepdims=True) + 1e-30
     return moments
+
+
+def assumed_covariance(weights: np.ndarray) -> np.ndarray:
+    """A guess without data: inputs lie as much along the rows that were trained on them as not, and share a mean."""
+    rows = weights.astype(np.float64)
+    rows /= np.linalg.norm(rows, axis=1, keepdims=True) + 1e-30
+    along_rows = rows.T @ rows * (rows.shape[1] / len(rows))
+    return np.eye(len(along_rows)) + along_rows + _COMMON_MEAN
+
+
+def fitted_scales(weights: np.ndarray, least: np.ndarray, limit: int) -> np.ndarray:
+    """For each row, the scale among `least` and a few just above it whose levels lie nearest to its values."""
+    trials = np.outer(limit / (limit - np.arange(_SCALE_TRIALS) / 4), least).astype(np.float32)
+    errors = []
+    for scales in trials:
+        steps = weights / scales[:, None]
+        steps -= np.rint(steps)
+        errors.append(np.linalg.norm(steps, axis=1) * scales)
+    return np.choose(np.argmin(errors, axis=0), trials)
 
 
 def round_with_feedback(weights: np.ndarray, scales: np.ndarray, covariance: np.ndarray, limit: int) -> np.ndarray:
@@ -43,7 +64,7 @@ def round_with_feedback(weights: np.ndarray, scales: np.ndarray, covariance: np.
         targets = wanted[block] + _carried(feedback[block, :start], errors[:start])
         for column, target in enumerate(targets, start):
             target += _carried(feedback[column, start:column], errors[start:column])
-            stored[column] = quantize(target, np.float32(1), limits=(-limit, limit))
+            stored[column] = ROUNDINGS["nearest_even"](target).clip(-limit, limit)
             errors[column] = wanted[column] - stored[column]
     return stored[np.argsort(order)].T
 

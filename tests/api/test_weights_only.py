@@ -1,11 +1,19 @@
 """Compressed weights run on LiteRT, with the error that their width implies."""
 
+import json
+import shutil
+import subprocess
+from pathlib import Path
+
 import numpy as np
 import pytest
 from on_litert import constant, flatbuffer, run_on_litert, type_of
 
-from qopt.api import parse, to_text, verify
+from qopt.api import load, parse, to_text, verify
 from qopt.calibration.options import Options
+from qopt.calibration.running.protocol import open_data
+from qopt.calibration.running.recording import Recording
+from qopt.calibration.running.trial import Trial
 from qopt.calibration.weights_only import compress_weights
 
 RANDOM = np.random.default_rng(0)
@@ -22,10 +30,10 @@ LAYERS = {
 }
 
 
-def layer(name):
+def layer(name, weights=None):
     operands, shape, properties = LAYERS[name]
     arrays = {
-        "w": np.random.default_rng(1).uniform(-1, 1, shape).astype(np.float32),
+        "w": (np.random.default_rng(1).uniform(-1, 1, shape) if weights is None else weights).astype(np.float32),
         "b": np.zeros(128, np.float32),
         "shape": np.array(INPUT.shape, np.int32),
     }
@@ -58,3 +66,35 @@ def test_keep_float(pattern):
     module = layer("fully_connected")
     compress_weights(module, Options("dynamic", keep_float=pattern))
     assert "quant" not in to_text(module)
+
+
+def test_weights_that_were_int8_stay_exact():
+    steps = np.random.default_rng(2).integers(-127, 128, (128, 128))
+    steps[:, 0] = 127
+    module = layer("fully_connected", steps / 64)
+    (exact,) = next(run_on_litert(module, INPUT))
+    compress_weights(module, Options("float"))
+    np.testing.assert_allclose(next(run_on_litert(module, INPUT))[0], exact, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("activations", "recipe"), [("dynamic", "dynamic_wi8_afp32"), ("float", "weight_only_wi8_afp32")]
+)
+@pytest.mark.parametrize("case", ["dtln_2", "gru", "kv_cache", "mnist_lstm"])
+def test_no_more_error_than_litert_quantizer(shared, tmp_path, case, activations, recipe):
+    if not shutil.which("uv"):
+        pytest.skip("the peer needs uv")
+    folder, source, peer = shared / "zoo" / case, tmp_path / "float.tflite", tmp_path / "peer.tflite"
+    module = load(folder / "model.tflite")
+    source.write_bytes(original := flatbuffer(module))  # The peer passes over the operator codes of old files.
+    script = Path(__file__).parents[2] / "benchmarks" / "peer_weights_only.py"
+    subprocess.run(["uv", "run", "--quiet", script, source, peer, recipe], check=True, capture_output=True)
+    state = json.loads((folder / "case.json").read_text()).get("state", {})
+    protocol, pieces = open_data(module, original, folder / "calibration.npz", state)
+    recording = Recording()
+    for piece in pieces:
+        recording.add(piece)
+    trial = Trial.of(original, protocol, recording.streams())
+    compress_weights(module, Options(activations))
+    for runtime in "builtin", "xnnpack":
+        assert trial.sqnr(flatbuffer(module), runtime) >= trial.sqnr(peer.read_bytes(), runtime)
