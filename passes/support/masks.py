@@ -9,7 +9,7 @@ from qopt.dialects.traits import IgnoresBelowPeak, Linear, Pointwise, SameScale,
 from qopt.passes.analysis.affine_ops import as_affine
 from qopt.passes.support import edit
 from qopt.passes.support.constants import float_values
-from qopt.passes.support.layers import ACTIVATION, only_reshapes, set_constant
+from qopt.passes.support.layers import ACTIVATION, set_constant
 from qopt.passes.support.tracing import Trace
 
 MASK = 512.0
@@ -44,15 +44,20 @@ def _is_mask(use: Use, huge: np.ndarray) -> bool:
 
 
 def _are_flags(value: SSAValue) -> bool:
-    """Whether this looks like zeros and ones: an input or a cast, or else its complement. Of logits, gain matters."""
-    while op := edit.producer(value):
-        affine = as_affine(op)
-        if affine and np.all(abs(affine.gain) == 1):
-            value = affine.input
-        elif only_reshapes(op):
-            value = op.operands[0]
-        else:
-            return not is_float(op.operands[0].type) if op.operands else False
+    """Whether this looks like zeros and ones: inputs, state or casts, moved or negated. Of logits, gain matters."""
+    reached, known = [value], {value}
+    for current in reached:
+        if (constant := float_values(current)) is not None:
+            if not np.isin(constant, (0, 1)).all():
+                return False
+        elif op := edit.producer(current):
+            sources = [operand for operand in op.operands if is_float(operand.type)]
+            if (affine := as_affine(op)) and np.all(abs(affine.gain) == 1):
+                sources = [affine.input]
+            elif sources and not trait(op, SameScale):
+                return False
+            reached += set(sources) - known
+            known.update(sources)
     return True
 
 

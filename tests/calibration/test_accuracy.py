@@ -79,6 +79,16 @@ def opposed_terms():
     return build(lambda x: x.dense(big) + x.apply("abs").dense(weights(SIZE, SIZE, seed=2) - big))
 
 
+def filter_bank():
+    ring = Variable("ring", np.zeros((16, SIZE), np.float32))
+
+    def compute(x):
+        window = ring.assign(x.trace.concatenate([ring.read(x.trace).part(0, 1, 16), x], 0))
+        return (window * weights(16, SIZE) ** 3).reduce("sum", 0)
+
+    return build(compute, ring)
+
+
 def integrator(leak):
     total = Variable("total", np.zeros((1, SIZE), np.float32))
     return build(lambda x: total.assign(total.read(x.trace) * leak + x).dense(weights(4, SIZE)), total)
@@ -92,6 +102,7 @@ def integrator(leak):
         (gru, {"restructure", "align"}, 2),
         (uneven_ring_buffer, {"equalize"}, 2),
         (saturating, {"ranges", "search"}, 3),
+        (filter_bank, {"restructure"}, 2),
     ],
 )
 def test_method_pays(make, methods, gain):
@@ -110,6 +121,13 @@ def test_careful_rounding_pays_on_correlated_inputs():
     layer = build(lambda x: x.dense(weights(SIZE, SIZE), np.ones(SIZE)))
     plain = on_new_data(layer, data, new, activations="int16", without={"rounding"})
     assert on_new_data(layer, data, new, activations="int16") > plain + 4
+
+
+def test_dividing_by_a_power_holds_loud_and_quiet():
+    data, new = ({"x": np.exp(1.5 * signal(seed)["x"].clip(-3, 3))} for seed in (0, 1))
+    gain_control = model(function(lambda x: x / op("pow", x, x.trace.constant(0.9, np.float32)), data))
+    plain = on_new_data(gain_control, data, new, activations="int16", without={"restructure"})
+    assert on_new_data(gain_control, data, new, activations="int16") > plain + 3
 
 
 def test_pixels_are_held_exactly():

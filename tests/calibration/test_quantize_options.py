@@ -185,6 +185,10 @@ MASKS = {
     "selected": (lambda x, keep: x.where(keep, -np.inf), {"keep": KEEP}),
     "selected and added": (lambda x, keep: x + x.trace.constant(0, np.float32).where(keep, -3e38), {"keep": KEEP}),
     "multiplied": (lambda x, keep: x + (1 - keep) * -1e4, {"keep": KEEP.astype(np.float32)}),
+    "joined and multiplied": (
+        lambda x, keep: x + (1 - x.trace.concatenate([x.trace.constant([[1]], np.float32), keep], 1)) * -1e9,
+        {"keep": KEEP[..., 1:].astype(np.float32)},
+    ),
     "cast and subtracted": (lambda x, hide: x - hide.astype(np.float32) * 1e9, {"hide": ~KEEP}),
     "given": (lambda x, mask: x + mask, {"mask": np.where(KEEP, 0, -1e9).astype(np.float32)}),
 }
