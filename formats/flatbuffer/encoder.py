@@ -42,6 +42,7 @@ class _Encoder:
         self.size = 0
         self.plans: dict[tuple[str, ...], _Plan] = {}
         self.vtables: dict[bytes, int] = {}
+        self.vectors: dict[bytes, int] = {}
         self.tables: dict[int, int] = {}
         self.empty_vector = self.prepend(bytes(4))
 
@@ -97,9 +98,16 @@ class _Encoder:
             places = [self.table(element, table) for table in value]
             first = self.size + 4 * count
             value, element = [first - 4 * i - place for i, place in enumerate(places)], "I"
-        elif element != "i":
-            self.align(count * calcsize(element), max(4, calcsize(element)))
-        return self.prepend(pack(f"<I{count}{element}", count, *value))
+        vector = pack(f"<I{count}{element}", count, *value)
+        # Offsets depend on their place, and TFLite Micro may write to a shape.
+        return self.prepend(vector) if element in "Ii" else self._shared(vector, calcsize(element))
+
+    def _shared(self, vector: bytes, element_size: int) -> int:
+        """Equal vectors are stored once: the zero points of weights would be a fifth of a small model."""
+        if vector not in self.vectors:
+            self.align(len(vector) - 4, max(4, element_size))
+            self.vectors[vector] = self.prepend(vector)
+        return self.vectors[vector]
 
     def _plan(self, kind: str, *names: str) -> _Plan:
         fields = [self.layout.fields(kind)[name] for name in names]

@@ -265,3 +265,12 @@ def test_numeric_verify_is_a_custom_operator():
     assert made.operatorCodes[0].customCode == b"NumericVerify"
     settings = flexbuffers.Loads(bytes(made.subgraphs[0].operators[0].customOptions))
     assert settings == {"log_if_failed": False, "tolerance": 2}
+
+
+def test_equal_zero_points_are_stored_once():
+    def size(zero_point):
+        scales = ", ".join(f"{1 + i}.0:%d" for i in range(100))
+        first, second = (f"tensor<100x!quant.uniform<i8:f32:0, {{{scales % ((z,) * 100)}}}>>" for z in (0, zero_point))
+        return len(export(f"func.func @main(%a: {first}, %b: {second}) {{ return }}"))
+
+    assert size(1) - size(0) == pytest.approx(800, abs=32)
