@@ -14,9 +14,9 @@ from qopt.dialects.quant import params_of
 from qopt.dialects.quantfork import StatsOp
 from qopt.dialects.tensors import element_type, is_float
 from qopt.dialects.tfl import DequantizeOp, QConstOp, QuantizeOp, TflOp, VarHandleOp
+from qopt.dialects.tfl.interface import location_names
 from qopt.dialects.traits import Compares, Recurrent, Targets, kernel_widths, trait
 from qopt.passes.analysis.affine_ops import as_unary
-from qopt.passes.analysis.behaviour import location_names
 from qopt.passes.condition_arithmetic import ConditionArithmeticPass
 from qopt.passes.cse import CsePass
 from qopt.passes.expand_for_integer import ExpandForIntegerPass, runs_fused
@@ -113,7 +113,7 @@ def _names(op: Operation) -> list[str]:
     """What `--keep-float` is matched against."""
     if type(op) is VarHandleOp:
         return [op.option("shared_name")]
-    return [op.name, operator_name(op), *location_names(op)] if computes_floats(op) else []
+    return [op.name, operator_name(op), *location_names(op.location)] if computes_floats(op) else []
 
 
 def _is_real(type_: object) -> bool:

@@ -54,6 +54,12 @@ class QoptError(Exception):
         return f"{place}: {message}" if place else message
 
 
+def op_error(op: Operation, fault: str) -> QoptError:
+    """An error in MLIR's form, such as "'tfl.add' op takes 2 operands"."""
+    subject = f"'{op.name}' op"
+    return QoptError(fault if fault.startswith(subject) else f"{subject} {fault}", op)
+
+
 def _print(diagnostic: Diagnostic) -> None:
     print(diagnostic, file=sys.stderr)
 

@@ -36,6 +36,7 @@ from xdsl.utils.exceptions import VerifyException
 from qopt.dialects.tensors import element_type, numpy_dtype, shape_of
 from qopt.dialects.tfl import ConstOp, constant_value
 from qopt.numerics import ROUNDINGS, dequantize, quantize
+from qopt.numerics.blocks import is_splat
 
 REAL_TYPES = f16, f32, f64
 STORAGE_TYPES = IntegerType(8, Signedness.UNSIGNED), i8, i16, i32
@@ -95,7 +96,7 @@ class AffineOp(IRDLOperation):
         values, *parameters = map(constant_value, self.operands)
         if values is None or any(parameter is None for parameter in parameters):
             return None
-        if values.size > MAX_FOLDED_SPLAT and not any(values.strides):
+        if values.size > MAX_FOLDED_SPLAT and is_splat(values):
             return None
         constant = ConstOp.of(self.evaluate(values, *parameters), self.location)
         return constant if constant.results[0].type == self.output.type else None

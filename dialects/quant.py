@@ -49,7 +49,7 @@ class UniformType(Data[QuantParams], TypeAttribute):
         )
 
     def print_parameter(self, printer: Printer) -> None:
-        printer.print_string(_params_text(self.data))
+        printer.print_string(params_text(self.data))
 
     def verify(self) -> None:
         storage, scales, zero_points, axis, _ = self.data
@@ -144,7 +144,8 @@ def _verify_width(bits: int) -> None:
 
 
 @lru_cache(maxsize=256)
-def _params_text(params: QuantParams) -> str:
+def params_text(params: QuantParams) -> str:
+    """What follows `!quant.uniform`."""
     storage, scales, zero_points, axis, expressed = params
     limits = "" if storage == Storage.of(storage.bits, storage.signed) else f"<{storage.min}:{storage.max}>"
     scales = tuple(map(float, scales))

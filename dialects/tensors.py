@@ -16,7 +16,9 @@ from xdsl.dialects.builtin import (
     TensorType,
     UnrankedTensorType,
 )
-from xdsl.ir import Attribute
+from xdsl.ir import Attribute, SSAValue
+
+from qopt.dialects.shortcuts import unchecked
 
 _FLOAT32 = np.dtype(np.float32)
 _FLOATS = {2: builtin.f16, 4: builtin.f32, 8: builtin.f64}
@@ -35,6 +37,17 @@ def shape_of(type_: Attribute) -> tuple[int, ...] | None:
     if "dims" not in known:
         known["dims"] = tuple(-1 if dim.data == DYNAMIC_INDEX else dim.data for dim in type_.shape.data)
     return known["dims"]
+
+
+def static_shape(type_: Attribute) -> tuple[int, ...] | None:
+    """The dimensions of a tensor type, if all are known."""
+    shape = shape_of(type_)
+    return None if shape is None or -1 in shape else shape
+
+
+def is_absent(value: SSAValue) -> bool:
+    """Whether this stands for an optional operand that is left out."""
+    return type(value.type) is builtin.NoneType
 
 
 def is_float(type_: Attribute) -> bool:
@@ -92,9 +105,7 @@ def element_size(element: Attribute) -> int:
 
 def dense_from_bytes(type_: Attribute, data: bytes | memoryview) -> DenseIntOrFPElementsAttr:
     """A constant over `data`, which is not copied. One element's bytes stand for a splat."""
-    attr = object.__new__(DenseIntOrFPElementsAttr)
-    vars(attr).update(type=type_, data=BytesAttr(cast(bytes, data)))
-    return attr
+    return unchecked(DenseIntOrFPElementsAttr, type=type_, data=unchecked(BytesAttr, data=data))
 
 
 def dense(array: np.ndarray, element: Attribute | None = None) -> DenseIntOrFPElementsAttr:

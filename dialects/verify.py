@@ -9,7 +9,7 @@ from xdsl.ir import Attribute, Operation, Region
 from xdsl.traits import IsolatedFromAbove, IsTerminator, NoTerminator
 from xdsl.utils.exceptions import VerifyException
 
-from qopt.dialects.errors import QoptError
+from qopt.dialects.errors import op_error
 from qopt.dialects.opaque import OpaqueOp
 from qopt.dialects.quant import params_of, verify_axis
 
@@ -22,10 +22,6 @@ def verify(module: ModuleOp) -> None:
 @cache
 def _has(op_class: type[Operation], trait: type) -> bool:
     return op_class.has_trait(trait)
-
-
-def _invalid(op: Operation, message: str) -> QoptError:
-    return QoptError(message if message.startswith(f"'{op.name}' op") else f"'{op.name}' op {message}", op)
 
 
 class _Verifier:
@@ -54,7 +50,7 @@ class _Verifier:
             else:
                 op.verify_()
         except VerifyException as error:
-            raise _invalid(op, str(error)) from None
+            raise op_error(op, str(error)) from None
         if op.regions:
             self._verify_regions(op, visible)
 
@@ -79,7 +75,7 @@ class _Verifier:
                 visible.update(map(id, op.results))
             last = block.last_op
             if not _has(type(owner), NoTerminator) and not (last and _has(type(last), IsTerminator)):
-                raise _invalid(owner, "has a block that does not end in a terminator, such as return or tfl.yield")
+                raise op_error(owner, "has a block that does not end in a terminator, such as return or tfl.yield")
 
     def _verify_call(self, op: CallOp) -> None:
         """xDSL's own check searches the module for each call."""
@@ -137,5 +133,5 @@ def _functions_of(module: ModuleOp) -> dict[str, FuncOp]:
     for op in module.ops:
         name = getattr(op.properties.get("sym_name"), "data", None)
         if isinstance(op, FuncOp) and name is not None and functions.setdefault(name, op) is not op:
-            raise _invalid(op, f"redefines the symbol '@{name}'")
+            raise op_error(op, f"redefines the symbol '@{name}'")
     return functions

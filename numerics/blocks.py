@@ -23,6 +23,11 @@ def blocks(first: np.ndarray, *others: np.ndarray | float) -> Iterator[tuple[np.
             yield tuple(array[index] for array in arrays)  # pyright: ignore[reportIndexIssue]
 
 
+def is_splat(values: np.ndarray) -> bool:
+    """Whether one stored element stands for all."""
+    return not any(values.strides)
+
+
 def without_repeats(values: np.ndarray) -> np.ndarray:
     """A splat cut down to one element, so that reading it is quick however large it is. Other arrays stay whole."""
-    return values if any(values.strides) else values[(slice(1),) * values.ndim + (...,)]
+    return values[(slice(1),) * values.ndim + (...,)] if is_splat(values) else values

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, f32, f64
+from xdsl.dialects.func import ReturnOp
 from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
@@ -106,7 +107,7 @@ class _QuantizedTypes:
     def _users_accept(self, value: SSAValue, params: QuantParams) -> bool:
         return all(
             use.operation.parent_op() in self.entry_functions
-            if use.operation.name == "func.return"
+            if type(use.operation) is ReturnOp
             else use.index == 0 and self.params.get(use.operation) == params
             for use in value.uses
         )

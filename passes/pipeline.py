@@ -15,7 +15,7 @@ from qopt.passes.registry import Registry
 _VALUE = r"""(?:"[^"]*"|'[^']*'|\{[^{}]*\}|[^\s"'{}])*+"""
 _STEP = r"""\s*([\w.-]+)\s*(?:(\()|\{((?:"[^"]*"|'[^']*'|\{[^{}]*\}|[^"'{}])*+)\})?"""
 _ANCHORS = ("builtin.module", "func.func", "any")
-_TRUTH = {"": True, "true": True, "1": True, "false": False, "0": False}
+TRUTH = {"": True, "true": True, "1": True, "false": False, "0": False}
 _KINDS = {bool: "true or false", int: "an integer", float: "a number"}
 
 
@@ -98,4 +98,4 @@ def _convert(text: str, kind: Any) -> object:
         return {str(choice): choice for choice in arguments}[text]
     if origin:
         return origin(_convert(item.strip(), arguments[0]) for item in text.split(",") if item.strip())
-    return _TRUTH[text.lower()] if kind is bool else kind(text)
+    return TRUTH[text.lower()] if kind is bool else kind(text)

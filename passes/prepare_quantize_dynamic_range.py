@@ -6,7 +6,7 @@ from typing import Literal, cast
 
 import numpy as np
 from xdsl.context import Context
-from xdsl.dialects.builtin import BoolAttr, ModuleOp, NoneType, f16
+from xdsl.dialects.builtin import BoolAttr, ModuleOp, f16
 from xdsl.ir import Operation, SSAValue, Use
 from xdsl.passes import ModulePass
 from xdsl.traits import IsTerminator
@@ -14,13 +14,14 @@ from xdsl.traits import IsTerminator
 from qopt.dialects.arith import ConstantOp
 from qopt.dialects.errors import QoptError
 from qopt.dialects.quantfork import StatsOp
-from qopt.dialects.tensors import dense_from_bytes, with_element_type
+from qopt.dialects.tensors import dense_from_bytes, is_absent, with_element_type
 from qopt.dialects.tfl import DequantizeOp, TflOp
+from qopt.dialects.tfl.interface import location_names
 from qopt.dialects.traits import DynamicRange, trait
 from qopt.numerics import ranges
 from qopt.numerics.blocks import without_repeats
 from qopt.numerics.params import Storage
-from qopt.passes.analysis.behaviour import custom_code, location_names
+from qopt.passes.analysis.behaviour import custom_code
 from qopt.passes.support import edit
 from qopt.passes.support.constants import float_values
 from qopt.passes.support.equality import is_storage
@@ -57,10 +58,7 @@ class PrepareQuantizeDynamicRangePass(ModulePass):
     name = "prepare-quantize-dynamic-range"
 
     min_elements_for_weights: int = field(default=1024, metadata={"help": "Smaller weights do not become integers."})
-    weight_number_of_bits: Literal[8, 4] = field(
-        default=8,
-        metadata={"help": "The width of integer weights."},
-    )
+    weight_number_of_bits: Literal[8, 4] = field(default=8, metadata={"help": "The width of integer weights."})
     enable_float16_quantization: bool = field(default=False, metadata={"help": "Use float16 and not integers."})
     enable_dynamic_range_per_channel_quantization: bool = field(
         default=True, metadata={"help": "Give each output channel its own scale."}
@@ -111,13 +109,14 @@ class PrepareQuantizeDynamicRangePass(ModulePass):
     def _is_kept(self, op: Operation) -> bool:
         if edit.KEEP_FLOAT in op.attributes:
             return True
-        return bool(self.keep_float) and any(re.search(self.keep_float, n) for n in (op.name, *location_names(op)))
+        names = (op.name, *location_names(op.location)) if self.keep_float else ()
+        return any(re.search(self.keep_float, name) for name in names)
 
     def _weights_of(self, op: Operation, customs: dict[str, tuple[int, ...]]) -> list[int]:
         """The operands of `op` that are to be integers."""
         roles = trait(op, DynamicRange)
         indices = roles.operands if roles else customs.get(custom_code(op) or "", ())
-        present = [i for i in indices if i < len(op.operands) and type(op.operands[i].type) is not NoneType]
+        present = [i for i in indices if i < len(op.operands) and not is_absent(op.operands[i])]
         large = [
             index
             for index in present

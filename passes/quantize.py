@@ -11,9 +11,10 @@ from xdsl.passes import ModulePass
 from qopt.dialects.quant import params_of
 from qopt.dialects.tensors import is_float, shape_of
 from qopt.dialects.tfl import ConstOp, DequantizeOp, QuantizeOp
+from qopt.dialects.tfl.interface import location_names
 from qopt.dialects.traits import DynamicRange, Kernels, Quantizable, SameScale, trait
 from qopt.numerics.params import QuantParams
-from qopt.passes.analysis.behaviour import custom_code, is_quantizable, location_names
+from qopt.passes.analysis.behaviour import custom_code, is_quantizable
 from qopt.passes.support import edit
 from qopt.passes.support.constants import float_attr, quantized_constant
 from qopt.passes.support.fusion import Fusion, full_fusion, fuse, hybrid_fusion, quantized_source
@@ -165,7 +166,7 @@ class QuantizePass(ModulePass):
     def _is_blocked(self, op: Operation) -> bool:
         if op.name in self.ops_blocklist:
             return True
-        return bool(self.locs_blocklist) and any(name in self.locs_blocklist for name in location_names(op))
+        return bool(self.locs_blocklist) and any(name in self.locs_blocklist for name in location_names(op.location))
 
     def _settle_constants(self, function: Operation, weight_only_customs: dict[str, bool]) -> None:
         ops = [op for op in edit.ops_in(function) if type(op) in _CONVERSIONS]

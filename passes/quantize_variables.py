@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Attribute, Operation, SSAValue
 from xdsl.passes import ModulePass
 
@@ -97,8 +98,8 @@ def _retype_handles(variable: Variable, params: QuantParams) -> set[Operation]:
         edit.retype(handle, handle_type)
         if type(edit.producer(handle)) is not VarHandleOp:
             owners.add(handle.owner.parent_op())
-        owners.update(op.parent_op() for op in edit.users(handle) if op.name == "func.return")
-    return {owner for owner in owners if owner.name == "func.func"}
+        owners.update(op.parent_op() for op in edit.users(handle) if type(op) is ReturnOp)
+    return {owner for owner in owners if type(owner) is FuncOp}
 
 
 @dataclass(frozen=True)

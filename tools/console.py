@@ -77,7 +77,10 @@ def _describe(program: str, error: Exception) -> str:
 
 
 def _reuse_dataclass_code() -> None:
-    """Importing xDSL compiles over a thousand dataclass methods, half of them repeats. This compiles each once."""
+    """Importing xDSL compiles over a thousand dataclass methods, half of them repeats. This compiles each once.
+
+    It saves a tenth of a small run. Only the commands do it, never the Python API.
+    """
     compiled = cache(lambda source: compile(source, "<string>", "exec"))
     setattr(dataclasses, "exec", lambda source, *scopes: exec(compiled(source), *scopes))  # noqa: B010
 

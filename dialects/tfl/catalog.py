@@ -8,6 +8,7 @@ from xdsl.traits import Commutative
 from qopt.dialects.tfl import folds
 from qopt.dialects.tfl.base import OpSpec
 from qopt.dialects.tfl.folds import computes
+from qopt.dialects.tfl.properties import INTERMEDIATES
 from qopt.dialects.traits import (
     Bias,
     Coefficients,
@@ -63,8 +64,7 @@ LAYERS = [
 ]
 
 _INT8, _INT16 = Storage.of(8, narrow=True), Storage.of(16, narrow=True)
-_GATES = "input", "forget", "cell", "output"
-_HIDDEN = "effective_hidden_scale_intermediate"
+*_GATES, _HIDDEN = INTERMEDIATES
 # Four gates each have input weights (1-4), recurrent weights (5-8), a bias (12-15) and a layer norm (20-23).
 # Then there are peepholes (9-11), and the projection's weights (16) and bias (17).
 _LSTM = (
@@ -77,7 +77,7 @@ _LSTM = (
         ),
         output_state=18,
         cell_state=19,
-        intermediates=(*((f"input_to_{gate}_intermediate", _INT16) for gate in _GATES), (_HIDDEN, Storage.of(8))),
+        intermediates=(*((gate, _INT16) for gate in _GATES), (_HIDDEN, Storage.of(8))),
     ),
     StateOperands((18, 19)),
     DynamicRange((*range(1, 12), 16), all_or_none=True),

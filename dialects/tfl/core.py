@@ -90,12 +90,12 @@ class YieldOp(TflOp):
     spec = OpSpec("yield", "operands*", IsTerminator(), results=0)
 
 
-_DENSE_CONSTANTS = ConstOp.name, QConstOp.name, ConstantOp.name
+DENSE_CONSTANTS = frozenset((ConstOp.name, QConstOp.name, ConstantOp.name))
 
 
 def constant_value(value: SSAValue) -> np.ndarray | None:
     """The array that a constant op gives; for a quantized constant, the stored integers."""
-    if not isinstance(value, OpResult) or value.op.name not in _DENSE_CONSTANTS:
+    if not isinstance(value, OpResult) or value.op.name not in DENSE_CONSTANTS:
         return None
     attr = value.op.properties["value"]
     if not isinstance(attr, DenseIntOrFPElementsAttr):

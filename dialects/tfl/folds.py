@@ -11,9 +11,10 @@ from xdsl.traits import OpTrait
 
 from qopt.dialects.arith import ConstantOp
 from qopt.dialects.quant import params_of
-from qopt.dialects.tensors import element_type, numpy_dtype, shape_of
+from qopt.dialects.tensors import element_type, numpy_dtype, shape_of, static_shape
 from qopt.dialects.tfl.core import constant_value
 from qopt.dialects.traits import Pointwise
+from qopt.numerics.blocks import is_splat, without_repeats
 
 _SMALL_BYTES = 1024
 _STANDARD_TYPES = frozenset(("f32", "f64", "f16", "integer_type"))
@@ -29,17 +30,18 @@ class Folds(OpTrait):
     evaluate: Callable[..., Any] | None = None
     is_identity: Callable[[Any], bool] | None = None
 
-    def fold(self, op: Any, constants: list[Any]) -> SSAValue | np.ndarray | None:
-        """What can stand for the op's result, given its operands' values, with None for those that are not known."""
-        type_ = op.results[0].type
-        if all(value is not None for value in constants) and (values := self._evaluate(op, constants)) is not None:
+    def fold(self, op: Any, constants: list[Any] | None) -> SSAValue | np.ndarray | None:
+        """What can stand for the op's result, given its operands' values if all are constant."""
+        if constants is not None and (values := self._evaluate(op, constants)) is not None:
             return values
-        if self.is_identity and op.operands and op.operands[0].type == type_ and _static_shape(type_) is not None:
-            return op.operands[0] if not _has_activation(op) and self.is_identity(op) else None
+        if self.is_identity and _keeps_static_type(op) and not _has_activation(op) and self.is_identity(op):
+            return op.operands[0]
         return None
 
     def _evaluate(self, op: Operation, constants: list[np.ndarray]) -> np.ndarray | None:
-        if not self.evaluate or _has_activation(op) or not _is_worth_storing(op.results[0].type, constants):
+        if not self.evaluate or _has_activation(op) or any(value is None for value in constants):
+            return None
+        if not _is_worth_storing(op.results[0].type, constants):
             return None
         try:
             with np.errstate(all="ignore"):
@@ -66,10 +68,10 @@ def computes(function: Callable[..., Any], neutral: int | None = None) -> Comput
 
 def _is_worth_storing(type_: Any, constants: list[np.ndarray]) -> bool:
     """Folding must not undo a compression, so a result is small or no larger than what it is made from."""
-    shape, element = _static_shape(type_), element_type(type_)
+    shape, element = static_shape(type_), element_type(type_)
     if shape is None or element.name not in _STANDARD_TYPES or not ConstantOp.can_give(type_):
         return False
-    given = sum(value.nbytes for value in constants if any(value.strides))
+    given = sum(value.nbytes for value in constants if not is_splat(value))
     largest = max([prod(shape) * numpy_dtype(element).itemsize, *(value.size for value in constants)])
     return largest <= given + _SMALL_BYTES
 
@@ -79,16 +81,19 @@ def _all(value: SSAValue, test: Callable[[np.ndarray], np.ndarray]) -> bool:
     values = constant_value(value)
     if values is None or params_of(value.type) or cast(Operation, value.owner).attributes:
         return False
-    return bool(test(values if any(values.strides) else values.flat[:1]).all())
+    return bool(test(without_repeats(values)).all())
+
+
+def _keeps_static_type(op: Operation) -> bool:
+    if not op._operands:
+        return False
+    given, result = op._operands[0]._type, op.results[0]._type
+    shape = static_shape(result)
+    return shape is not None and shape == shape_of(given) and given == result  # Shapes are far quicker to compare.
 
 
 def _has_activation(op: Any) -> bool:
     return op.option("fused_activation_function") not in (None, "NONE")
-
-
-def _static_shape(type_: Any) -> tuple[int, ...] | None:
-    shape = shape_of(type_)
-    return None if shape is None or -1 in shape else shape
 
 
 def _converted(op: Operation, values: np.ndarray) -> np.ndarray | None:

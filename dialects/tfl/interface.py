@@ -19,6 +19,7 @@ from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Attribute, BlockArgument, Operation, OpResult, SSAValue
 
 from qopt.dialects.errors import QoptError
+from qopt.dialects.shortcuts import unchecked
 from qopt.dialects.tfl.attributes import to_attribute, to_python
 
 _ENTRY_FUNCTION = "tf.entry_function"
@@ -169,12 +170,11 @@ def name_location(*names: str) -> LocationAttr:
     """The location of an op whose results are tensors with these names."""
     if len(names) != 1:
         return FusedLoc(ArrayAttr(map(name_location, names)), _NOTHING) if names else UnknownLoc()
-    location = object.__new__(NameLoc)  # Its constructor would spend ten times as long checking these two.
-    vars(location).update(desc=StringAttr(names[0]), location=_NOTHING)
-    return location
+    return unchecked(NameLoc, desc=unchecked(StringAttr, data=names[0]), location=_NOTHING)
 
 
 def location_names(location: Attribute) -> list[str]:
+    """The names in a location. For an op of an imported model they are those of its result tensors."""
     if type(location) is NameLoc:
         return [location.desc.data]
     if type(location) is FusedLoc:

@@ -11,7 +11,7 @@ from xdsl.traits import OpTrait
 from xdsl.utils.exceptions import VerifyException
 
 from qopt.dialects.quant import UniformType, params_of
-from qopt.dialects.tensors import element_type, shape_of
+from qopt.dialects.tensors import element_type, shape_of, static_shape
 from qopt.dialects.traits import SameScale, trait
 
 Types = Sequence[Attribute]
@@ -37,8 +37,8 @@ def _kinds_differ(first: Attribute, second: Attribute) -> bool:
 
 
 def _static_size(type_: Attribute) -> int | None:
-    shape = shape_of(type_)
-    return None if shape is None or -1 in shape else prod(shape)
+    shape = static_shape(type_)
+    return None if shape is None else prod(shape)
 
 
 def _keeps_shape(_: Operation, operands: Types, results: Types) -> None:

@@ -9,6 +9,7 @@ from xdsl.dialects.func import CallOp, FuncOp
 from xdsl.ir import Block, SSAValue
 
 from qopt.dialects.errors import QoptError
+from qopt.dialects.shortcuts import ops_in
 from qopt.dialects.tfl import interface
 from qopt.dialects.tfl.attributes import to_python
 from qopt.formats.flatbuffer import extras, metadata
@@ -16,7 +17,7 @@ from qopt.formats.flatbuffer.buffers import BufferWriter
 from qopt.formats.flatbuffer.container import is_too_big_for_inline, write_file
 from qopt.formats.flatbuffer.layout import Chunk, Table
 from qopt.formats.flatbuffer.operator_writer import OperatorWriter
-from qopt.formats.flatbuffer.regions import forwarding_calls, nested_ops
+from qopt.formats.flatbuffer.regions import forwarding_calls
 from qopt.formats.flatbuffer.subgraph_writer import SubgraphWriter
 
 MAX_INLINED_OPS = 200_000
@@ -117,7 +118,7 @@ class _ModelWriter:
         """The main function, then in order all others but the private ones that are only inlined."""
         main = interface.main_function(self.module).sym_name.data
         called, forwarded = set(), set()
-        for op in nested_ops([f.body.blocks[0] for f in self.functions.values()] if len(self.functions) > 1 else []):
+        for op in ops_in(self.module) if len(self.functions) > 1 else ():
             if op.regions:
                 forwarded.update(call.callee.string_value() for call in forwarding_calls(op) or ())
             elif type(op) is CallOp:

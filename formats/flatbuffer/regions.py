@@ -1,24 +1,14 @@
 """What the regions of `tfl.while` and `tfl.if` need in order to become subgraphs."""
 
-from collections.abc import Iterator, Sequence
-
 from xdsl.dialects.func import CallOp
 from xdsl.ir import Block, Operation, SSAValue
 
 from qopt.dialects import tfl
+from qopt.dialects.shortcuts import ops_in
+from qopt.dialects.tfl.core import DENSE_CONSTANTS
 
-CONSTANTS = frozenset(
-    ("tfl.pseudo_const", "tfl.pseudo_qconst", "tfl.pseudo_sparse_const", "tfl.pseudo_sparse_qconst", "arith.constant")
-)
-
-
-def nested_ops(blocks: Sequence[Block]) -> Iterator[Operation]:
-    pending = list(blocks)
-    while pending:
-        for op in pending.pop().ops:
-            yield op
-            if op.regions:
-                pending += (block for region in op.regions for block in region.blocks)
+CONSTANTS = DENSE_CONSTANTS | {"tfl.pseudo_sparse_const", "tfl.pseudo_sparse_qconst"}
+"""The ops that become tensors with data, and not operators."""
 
 
 def forwarding_calls(op: Operation) -> list[CallOp] | None:
@@ -42,9 +32,8 @@ def forwarding_calls(op: Operation) -> list[CallOp] | None:
 
 def captured_values(op: Operation) -> list[SSAValue]:
     """The outer values that the regions use, less constants and handles, which a subgraph makes for itself."""
-    blocks = [block for region in op.regions for block in region.blocks]
-    ops = list(nested_ops(blocks))
-    inside = {*blocks, *ops, *(block for inner in ops for region in inner.regions for block in region.blocks)}
+    ops = ops_in(op)
+    inside = {*ops, *(block for owner in (op, *ops) for region in owner.regions for block in region.blocks)}
     used = dict.fromkeys(value for inner in ops for value in inner.operands)
     return [value for value in used if value.owner not in inside and not _is_made_on_demand(value.owner)]
 

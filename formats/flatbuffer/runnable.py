@@ -9,14 +9,10 @@ from xdsl.ir import Attribute, Operation, Region, SSAValue
 from xdsl.utils.exceptions import VerifyException
 
 from qopt.dialects import tfl
-from qopt.dialects.errors import QoptError
+from qopt.dialects.errors import op_error
 from qopt.dialects.tensors import element_type
 from qopt.dialects.tf_type import ResourceType
 from qopt.formats.flatbuffer.tensor_types import type_code
-
-
-def _refuse(op: Operation, fault: str) -> QoptError:
-    return QoptError(f"'{op.name}' op {fault}", op)
 
 
 def check_operator(op: tfl.TflOp) -> None:
@@ -33,18 +29,18 @@ def check_qtype(op: Operation) -> None:
     if "qtype" in op.properties:
         stated, given = element_type(op.properties["qtype"]), element_type(op.results[0].type)
         if stated is not given and stated != given:
-            raise _refuse(op, f"has a 'qtype' of {stated}, but gives {given}; make them the same")
+            raise op_error(op, f"has a 'qtype' of {stated}, but gives {given}; make them the same")
 
 
 def _check_handle(op: Operation) -> None:
     handle = op.results[0] if isinstance(op, tfl.VarHandleOp) else op.operands[0]
     if type(element_type(handle.type)) is not ResourceType:
-        raise _refuse(op, f"needs a tensor of !tf_type.resource for a handle, not {handle.type}")
+        raise op_error(op, f"needs a tensor of !tf_type.resource for a handle, not {handle.type}")
 
 
 def check_initializer(op: Operation, function: FuncOp) -> None:
     if function.function_type.inputs or function.function_type.outputs:
-        raise _refuse(op, f"needs a function with no arguments or results, which @{function.sym_name.data} is not")
+        raise op_error(op, f"needs a function with no arguments or results, which @{function.sym_name.data} is not")
 
 
 def check_control_flow(op: Operation) -> None:
@@ -67,14 +63,14 @@ def _yielded(region: Region) -> Sequence[SSAValue]:
 
 def _check_condition(op: Operation, values: Sequence[SSAValue]) -> None:
     if [element_type(value.type) for value in values] != [i1]:
-        raise _refuse(op, f"needs one tensor of i1 for a condition, not ({_listed([v.type for v in values])})")
+        raise op_error(op, f"needs one tensor of i1 for a condition, not ({_listed([v.type for v in values])})")
 
 
 def _check_alike(op: Operation, verb: str, values: Sequence[SSAValue], types: Sequence[Attribute]) -> None:
     """Runtimes copy the bytes from one subgraph to the next."""
     given = [value.type for value in values]
     if list(map(type_code, given)) != list(map(type_code, types)):
-        raise _refuse(op, f"{verb} ({_listed(given)}) where ({_listed(types)}) is expected")
+        raise op_error(op, f"{verb} ({_listed(given)}) where ({_listed(types)}) is expected")
 
 
 def _listed(types: Sequence[Attribute]) -> str:
@@ -87,8 +83,8 @@ def _check_stablehlo(op: tfl.TflOp) -> None:
         name for name in (*op.properties, *op.attributes) if "." not in name and name not in op.inherent_names()
     ]:
         known = ", ".join(sorted(op.inherent_names())) or "none"
-        raise _refuse(op, f"has the attribute '{unknown[0]}', but its operator's options are: {known}")
+        raise op_error(op, f"has the attribute '{unknown[0]}', but its operator's options are: {known}")
     try:
         op.verify_properties()
     except VerifyException as error:
-        raise _refuse(op, str(error)) from None
+        raise op_error(op, str(error)) from None

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 from typing import Protocol, cast
 
 import numpy as np
-from xdsl.dialects.builtin import NoneType, i32
+from xdsl.dialects.builtin import i32
 from xdsl.dialects.func import CallOp, FuncOp
 from xdsl.ir import Attribute, Block, Operation, Region, SSAValue
 
 from qopt.dialects import tfl
 from qopt.dialects.errors import QoptError
 from qopt.dialects.quantfork import StatsOp
-from qopt.dialects.tensors import element_type, shape_of, tensor_type
+from qopt.dialects.tensors import element_type, is_absent, shape_of, tensor_type
 from qopt.dialects.tf_type import ResourceType
 from qopt.dialects.tfl import TflOp, schema
 from qopt.dialects.tfl.attributes import to_attribute, to_python
@@ -103,7 +103,7 @@ class SubgraphWriter:
         """Constants, and handles from outside a region, are written where they are first used."""
         if (index := self.indices.get(value)) is not None:
             return index
-        if type(value.type) is NoneType:
+        if is_absent(value):
             return -1
         if isinstance(value.owner, tfl.VarHandleOp):
             self._write_operator(value.owner)

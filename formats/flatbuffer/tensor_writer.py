@@ -6,7 +6,7 @@ from xdsl.dialects.builtin import DenseIntOrFPElementsAttr
 from xdsl.ir import Attribute, Operation
 
 from qopt.dialects.quantfork import StatsOp
-from qopt.dialects.tensors import element_type, shape_of, to_array, with_element_type
+from qopt.dialects.tensors import element_type, static_shape, to_array, with_element_type
 from qopt.dialects.tfl.attributes import to_python
 from qopt.dialects.tfl.interface import result_names
 from qopt.dialects.tfl.sparsity import SparsityAttr
@@ -67,7 +67,7 @@ class TensorWriter:
         """State has no data, as LiteRT demands. What a subgraph returns has its own buffer, as from its converter."""
         value, type_, kept = op.properties["value"], op.results[0].type, extras.of_results(op)[0]
         check_qtype(op)
-        if isinstance(value, DenseIntOrFPElementsAttr) and -1 in (shape_of(type_) or (-1,)):
+        if isinstance(value, DenseIntOrFPElementsAttr) and not static_shape(type_):
             type_ = with_element_type(value.type, element_type(type_))
         (name,) = result_names(op) or (None,)
         index = self.add(type_, "constant" if name is None else name, kept)

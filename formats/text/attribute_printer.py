@@ -23,6 +23,8 @@ from xdsl.ir import Attribute
 from xdsl.printer import Printer
 
 from qopt.dialects.floats import float_text
+from qopt.dialects.quant import UniformType, params_text
+from qopt.dialects.tensors import shape_of
 from qopt.formats.text.dense import dense_text
 from qopt.formats.text.lexer import IDENTIFIER, quote
 
@@ -33,6 +35,11 @@ _LONGEST_KEPT = 1 << 16
 def name_text(name: str) -> str:
     """An attribute's or symbol's name, in quotes if it needs them."""
     return name if re.fullmatch(IDENTIFIER, name, re.ASCII) else quote(name)
+
+
+@cache
+def _shape_text(shape: tuple[int, ...]) -> str:
+    return "".join([f"{dim}x" if dim >= 0 else "?x" for dim in shape])
 
 
 class AttributePrinter(Printer):
@@ -77,8 +84,9 @@ class AttributePrinter(Printer):
     def _spell(self, attribute: Any) -> str:
         kind = type(attribute)
         if kind is TensorType and type(attribute.encoding) is NoneAttr:
-            shape = "".join([f"{dim.data}x" if dim.data >= 0 else "?x" for dim in attribute.shape.data])
-            return f"tensor<{shape}{self.text(attribute.element_type)}>"
+            return f"tensor<{_shape_text(shape_of(attribute))}{self.text(attribute.element_type)}>"
+        if kind is UniformType:
+            return f"!{UniformType.name}{params_text(attribute.data)}"
         if kind is DenseIntOrFPElementsAttr:
             return f"dense<{dense_text(attribute)}> : {self.text(attribute.type)}"
         if kind is StringAttr:

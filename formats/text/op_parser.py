@@ -14,6 +14,7 @@ from xdsl.utils.mlir_lexer import MLIRTokenKind
 
 from qopt.dialects import tfl
 from qopt.dialects.errors import suggestion
+from qopt.dialects.shortcuts import unchecked
 from qopt.formats.text.attribute_parser import AttributeParser
 
 
@@ -22,13 +23,6 @@ class _Scopes(dict[str, tuple[SSAValue, ...]]):
 
     def copy(self) -> Self:
         return self
-
-
-def unchecked(kind: type[Attribute], **parameters: object) -> Any:
-    """An attribute whose parameters are known to be valid. Checking them costs more than reading a whole op."""
-    attribute: Any = object.__new__(kind)
-    attribute.__dict__.update(parameters)
-    return attribute
 
 
 _column = cache(IntAttr)

@@ -11,7 +11,7 @@ from functools import cache
 from typing import Any, NamedTuple, TypeVar
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import LocationAttr, ModuleOp, NameLoc, NoneAttr, StringAttr
+from xdsl.dialects.builtin import LocationAttr, ModuleOp, StringAttr
 from xdsl.ir import Attribute, Block, SSAValue
 from xdsl.utils.exceptions import ParseError, VerifyException
 from xdsl.utils.lexer import Input
@@ -20,10 +20,12 @@ from xdsl.utils.mlir_lexer import MLIRTokenKind
 from qopt.dialects.errors import QoptError
 from qopt.dialects.operation import PlainOp
 from qopt.dialects.quant import checked_tensor
+from qopt.dialects.shortcuts import unchecked
 from qopt.dialects.tensors import tensor_type
+from qopt.dialects.tfl.interface import name_location
 from qopt.formats.text.dense import holds_numbers, parse_dense
 from qopt.formats.text.lexer import GAP, IDENTIFIER, SUFFIX
-from qopt.formats.text.op_parser import OpParser, unchecked
+from qopt.formats.text.op_parser import OpParser
 
 _LONGEST_LINE = 1 << 15
 _VALUES = r"%[\w$.#-]++(?:, %[\w$.#-]++)*+"
@@ -39,7 +41,6 @@ _TYPE_BREAK = re.compile(r", (?=[a-z!])")
 _PLAIN_STRING = r'"([^"\\]*)"'
 _ENTRY = re.compile(rf'({IDENTIFIER}) = (?:{_PLAIN_STRING}|dense<([^>"]*|"\w*")> : (tensor<.*))', re.ASCII)
 _TENSOR = re.compile(r"tensor<((?:[0-9]{1,18}x)*+)([a-z!].*)>")
-_NO_LOCATION = NoneAttr()
 
 T = TypeVar("T")
 
@@ -204,7 +205,7 @@ class CachingParser(OpParser):
 
     def _read_location(self, text: str) -> LocationAttr | None:
         if match := re.fullmatch(rf"{_PLAIN_STRING}\)", text):
-            return unchecked(NameLoc, desc=unchecked(StringAttr, data=match[1]), location=_NO_LOCATION)
+            return name_location(match[1])
         return self._read_piece(f"loc({text}", self.parse_optional_location)
 
     def _read_piece(self, text: str, parse: Callable[[], T]) -> T:

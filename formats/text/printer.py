@@ -1,6 +1,7 @@
 """Ops, regions and modules as MLIR prints them."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache
 
 from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, FunctionType, ModuleOp
 from xdsl.dialects.func import FuncOp
@@ -9,6 +10,8 @@ from xdsl.ir import Attribute, Block, BlockArgument, Operation, Region, SSAValue
 from qopt.formats.text.attribute_printer import AttributePrinter, name_text
 from qopt.formats.text.lexer import quote
 from qopt.formats.text.names import Names
+
+_quoted = cache(quote)
 
 
 def print_text(module: ModuleOp, *, generic: bool = False, debuginfo: bool = False) -> Iterator[str]:
@@ -33,7 +36,7 @@ class _OpPrinter(AttributePrinter):
                 head = "}"
             yield f"{indent}{head}{self._location(op)}\n"
         else:
-            opening = f"{self._results(op)}{self._generic_head(op, quote(op.name))} ({{"
+            opening = f"{self._results(op)}{self._generic_head(op, _quoted(op.name))} ({{"
             for region in op.regions:
                 yield f"{indent}{opening}\n"
                 yield from self._region_lines(region, indent, label_entry=True)
@@ -81,9 +84,7 @@ class _OpPrinter(AttributePrinter):
                 return self._short_form(op)
             if type(op).print is not Operation.print:
                 return self._custom_form(op)
-        return self._generic_head(op, f'"{op.name}"' if op.name[:4] == "tfl." else quote(op.name)) + self._generic_tail(
-            op
-        )
+        return self._generic_head(op, _quoted(op.name)) + self._generic_tail(op)
 
     def _short_form(self, op: Operation) -> str:
         types = {self.text(value.type) for value in (*op.operands, *op.results)}

@@ -1,9 +1,9 @@
 """Questions about one op that LiteRT's passes share, answered from its traits and attributes."""
 
 from math import prod
-from typing import Any, cast
+from typing import cast
 
-from xdsl.dialects.builtin import FusedLoc, NameLoc, StringAttr
+from xdsl.dialects.builtin import StringAttr
 from xdsl.ir import Operation
 
 from qopt.dialects.tensors import shape_of
@@ -45,12 +45,6 @@ def custom_code(op: Operation) -> str | None:
     """The name of a custom operator."""
     code = op.properties.get("custom_code")
     return code.data if isinstance(code, StringAttr) else None
-
-
-def location_names(op: Operation) -> list[str]:
-    """The names in the op's location. For an imported model they are those of its result tensors."""
-    parts = cast(Any, op.location).locations.data if isinstance(op.location, FusedLoc) else [op.location]
-    return [part.desc.data for part in parts if isinstance(part, NameLoc)]
 
 
 def weights_operand(op: Operation) -> tuple[int, int | None] | None:

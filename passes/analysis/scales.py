@@ -4,12 +4,11 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import NamedTuple, cast
 
-from xdsl.dialects.builtin import NoneType
 from xdsl.ir import Operation, SSAValue
 
 from qopt.dialects.arith import ConstantOp
 from qopt.dialects.quant import params_of
-from qopt.dialects.tensors import is_float, shape_of
+from qopt.dialects.tensors import is_absent, is_float, shape_of
 from qopt.dialects.tfl import QuantizeOp
 from qopt.dialects.traits import Bias, FixedOutput, Rearranges, Recurrent, Weighted, trait
 from qopt.numerics import ranges
@@ -259,7 +258,7 @@ def _has_all(op: Operation, bias: Bias) -> bool:
     return all(
         factor in op.properties
         if isinstance(factor, str)
-        else factor < len(operands) and type(operands[factor].type) is not NoneType
+        else factor < len(operands) and not is_absent(operands[factor])
         for factor in bias.factors
     )
 

@@ -11,7 +11,7 @@ from qopt.dialects.quant import params_of
 from qopt.dialects.tensors import dense_from_bytes, is_float, to_array, with_element_type
 from qopt.dialects.tfl import QConstOp, constant_value
 from qopt.numerics.affine import along_axis
-from qopt.numerics.blocks import without_repeats
+from qopt.numerics.blocks import is_splat, without_repeats
 from qopt.numerics.params import QuantParams, Storage
 from qopt.passes.support import edit
 from qopt.passes.support.tidy import CONSTANTS
@@ -63,7 +63,7 @@ def dequantized_constant(value: SSAValue, type_: Attribute) -> Operation:
 
 def _compacted(values: np.ndarray, params: QuantParams) -> tuple[np.ndarray, QuantParams]:
     """One element and its parameters, if all elements are alike in both."""
-    if any(values.strides) or len(set(zip(params.scales, params.zero_points, strict=True))) > 1:
+    if not is_splat(values) or len(set(zip(params.scales, params.zero_points, strict=True))) > 1:
         return values, params
     return without_repeats(values), QuantParams(params.storage, params.scales[:1], params.zero_points[:1])
 

@@ -2,10 +2,12 @@
 
 from typing import Any, cast
 
-from xdsl.dialects.builtin import FunctionType, UnitAttr
+from xdsl.dialects.builtin import FunctionType, ModuleOp, UnitAttr
+from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Attribute, Block, Operation, OpResult, SSAValue, Use
 
 from qopt.dialects.quant import quantized_type
+from qopt.dialects.shortcuts import ops_in as ops_in
 from qopt.dialects.tfl import DequantizeOp, QuantizeOp
 from qopt.numerics.params import QuantParams
 
@@ -16,33 +18,14 @@ KEEP_FLOAT = "qopt.keep_float"
 _UNIT = UnitAttr()
 
 
-def ops_in(root: Operation) -> list[Operation]:
-    """The ops nested in `root`, in the order of the text. It is a list, so the caller may edit as it goes."""
-    found: list[Operation] = []
-    pending = _first_ops(root)
-    while pending:
-        op = pending.pop()
-        while op is not None:
-            found.append(op)
-            if op.regions:
-                pending += [op._next_op, *_first_ops(op)]
-                break
-            op = op._next_op
-    return found
-
-
-def _first_ops(op: Operation) -> list[Operation | None]:
-    return [block.first_op for region in op.regions for block in region.blocks][::-1]
-
-
 def functions(module: Operation) -> list[Operation]:
     """The functions that have a body, those of nested modules included."""
     found, modules = [], [module]
     for current in modules:
         for op in current.regions[0].ops:
-            if op.name == "builtin.module":
+            if type(op) is ModuleOp:
                 modules.append(op)
-            elif op.name == "func.func" and op.regions[0].first_block is not None:
+            elif type(op) is FuncOp and op.regions[0].first_block is not None:
                 found.append(op)
     return found
 
@@ -175,7 +158,7 @@ def retype(value: SSAValue, type_: Attribute) -> None:
 def update_signature(function: Operation) -> None:
     """Make a function's type agree with its arguments and with what it returns."""
     ends = [block.last_op for block in function.regions[0].blocks]
-    returns = [end.operand_types for end in ends if end is not None and end.name == "func.return"]
+    returns = [end.operand_types for end in ends if type(end) is ReturnOp]
     outputs = returns[0] if returns else cast(Any, function.properties["function_type"]).outputs.data
     function.properties["function_type"] = FunctionType.from_lists(entry_block(function).arg_types, outputs)
 

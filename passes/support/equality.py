@@ -7,10 +7,11 @@ from xdsl.ir import Attribute, Operation
 from xdsl.traits import Commutative
 
 from qopt.dialects.traits import trait
+from qopt.formats.flatbuffer import extras
 from qopt.formats.text.dense import compact_bytes
 
 # A constant with one of these is the storage of some state, so it equals no other, whatever it holds.
-_STORAGE_MARKS = frozenset(("tfl.is_variable", "tfl.tensors"))
+_STORAGE_MARKS = frozenset((extras.IS_VARIABLE, extras.RESULTS))
 
 
 def is_storage(op: Operation) -> bool:

@@ -12,13 +12,14 @@ from xdsl.traits import Commutative, Pure
 from qopt.dialects.arith import ConstantOp
 from qopt.dialects.quant import params_of
 from qopt.dialects.tensors import dense
-from qopt.dialects.tfl import ConstOp, IfOp, constant_value
+from qopt.dialects.tfl import ConstOp, IfOp, NoValueOp, constant_value
 from qopt.dialects.tfl.folds import Folds
 from qopt.dialects.traits import trait
 from qopt.passes.support import edit
 from qopt.passes.support.equality import is_storage
 
-CONSTANTS = frozenset(("arith.constant", "tfl.pseudo_const", "tfl.no_value"))
+CONSTANTS = frozenset((ConstantOp.name, ConstOp.name, NoValueOp.name))
+"""The ops that MLIR folds and merges as constants. A quantized constant is not one."""
 
 
 def tidy(function: Operation) -> None:
@@ -56,7 +57,7 @@ def gather_constants(function: Operation) -> None:
                 edit.replace(op, twin.results[0])
                 continue
             similar.append(op)
-        if op.parent is not home or op.prev_op not in placed:
+        if op.parent is not home or op._prev_op not in placed:
             op.detach()
             edit.insert_after(home, op)
         placed.add(op)
@@ -69,13 +70,12 @@ def _can_fold(op_class: type[Operation]) -> bool:
 
 def fold(op: Operation) -> Operation | None:
     """Put a commutative op's constant last, and apply the op's `Folds`. Returns the constant that it became, if any."""
-    constant = [_is_plain_constant(value) for value in op._operands]
-    if constant == [True, False] and trait(op, Commutative):
+    if trait(op, Commutative) and list(map(_is_plain_constant, op._operands)) == [True, False]:
         op.operands = op._operands[::-1]
     folds = trait(op, Folds)
     if folds is None:
         return None
-    values = list(map(constant_value, op._operands)) if all(constant) else [None] * len(constant)
+    values = list(map(constant_value, op._operands)) if all(map(_is_plain_constant, op._operands)) else None
     folded = folds.fold(op, values)
     if isinstance(folded, np.ndarray):
         value = dense(folded)

@@ -5,7 +5,7 @@ from random_graphs import Graph
 
 from qopt.api import parse, run_passes, to_text
 from qopt.dialects.tensors import element_type
-from qopt.passes.analysis.behaviour import location_names
+from qopt.dialects.tfl.interface import location_names
 from qopt.passes.analysis.variables import find_variables
 from qopt.passes.support.edit import ops_in
 
@@ -28,7 +28,7 @@ def test_random_graphs_stay_valid_and_keep_their_locations(options):
             assert len({element_type(value.type) for value in values}) == 1
         # A conversion of an argument has the argument's place in the file.
         computed = [op for op in ops_in(module) if op.name.startswith("tfl.") and "quantize" not in op.name]
-        assert all(location_names(op) == [f"graph{seed}"] for op in computed)
+        assert all(location_names(op.location) == [f"graph{seed}"] for op in computed)
 
 
 def test_one_range_crosses_a_long_chain():

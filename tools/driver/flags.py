@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from qopt.dialects.errors import QoptError
+from qopt.passes.pipeline import TRUTH
 
 # Flags that are on or off, by the names that users type.
 SWITCHES = {
@@ -66,9 +67,9 @@ def parse_flags(arguments: list[str]) -> Flags:
 
 
 def _is_on(name: str, value: str) -> bool:
-    if value.lower() not in ("", "true", "1", "false", "0"):
+    if value.lower() not in TRUTH:
         raise QoptError(f"-{name} takes true or false, not '{value}'")
-    return value.lower() not in ("false", "0")
+    return TRUTH[value.lower()]
 
 
 def _set_value(flags: Flags, name: str, value: str) -> None:
