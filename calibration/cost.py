@@ -14,8 +14,11 @@ from qopt.passes.analysis.reach import reachable_ops
 from qopt.passes.support import edit
 from qopt.passes.support.tidy import CONSTANTS
 
-# Microseconds in float on one core of a desktop machine.
-_PER_STEP, _PER_OP, _PER_WEIGHT, _PER_PRODUCT, _PER_ELEMENT = 3.0, 0.08, 4e-5, 1e-5, 2e-4
+# Microseconds on one core of a desktop machine.
+_PER_STEP, _PER_OP, _PER_WEIGHT = 3.0, 0.08, 4e-5
+# For each product and each result. XNNPACK takes float and int8 ops, but int16 ones run on far slower kernels.
+_FAST, _SLOW = (1e-5, 2e-4), (4e-4, 4e-3)
+_LOAD_PER_OP, _LOAD_PER_WEIGHT = 20.0, 2e-3
 
 
 def elements(value: SSAValue) -> int:
@@ -39,8 +42,15 @@ def arithmetic(op: Operation) -> int:
     return max([outputs, *map(elements, op.operands)])
 
 
-def step_seconds(module: ModuleOp) -> float:
+def load_seconds(module: ModuleOp) -> float:
+    """For writing the model and loading it into a runtime."""
     ops = edit.ops_in(module)
+    weights = sum(elements(op.results[0]) for op in ops if op.name in CONSTANTS)
+    return (_LOAD_PER_OP * len(ops) + _LOAD_PER_WEIGHT * weights) / 1e6
+
+
+def step_seconds(module: ModuleOp, *, int16: bool = False) -> float:
+    ops, (per_product, per_result) = edit.ops_in(module), _SLOW if int16 else _FAST
     repeats = Counter[Operation]()
     for loop in (op for op in ops if type(op) is WhileOp):
         # A loop most likely walks along the longest leading axis of what it carries.
@@ -49,8 +59,8 @@ def step_seconds(module: ModuleOp) -> float:
     micros = _PER_STEP
     for op in ops:
         if op.name in CONSTANTS:
-            micros += _PER_WEIGHT * elements(op.results[0])
+            work = _PER_WEIGHT * elements(op.results[0])
         else:
-            work = _PER_OP + _PER_PRODUCT * arithmetic(op) + _PER_ELEMENT * sum(map(elements, op.results))
-            micros += work * (repeats[op] or 1)
+            work = _PER_OP + per_product * arithmetic(op) + per_result * sum(map(elements, op.results))
+        micros += work * (repeats[op] or 1)
     return micros / 1e6

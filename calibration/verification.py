@@ -6,7 +6,7 @@ from qopt.calibration.choosing.bench import Bench
 from qopt.calibration.choosing.judge import Judge, Score
 from qopt.calibration.running.engines import RUNTIME_NAMES, Runtime
 from qopt.calibration.running.processes import parallel_map
-from qopt.calibration.running.recording import cut, length
+from qopt.calibration.running.recording import cut
 from qopt.calibration.running.runner import Runner, RuntimeRefusal
 from qopt.calibration.running.trial import Trial, decibels
 from qopt.dialects.errors import QoptError
@@ -54,7 +54,7 @@ def _check_micro(model: bytes, reference: bytes, bench: Bench) -> None:
     if noise <= allowed + _NEGLIGIBLE * trial.signal:
         return
     # These few steps may just have been lucky for LiteRT.
-    share = length(stream) / sum(map(length, bench.seen.streams))
-    if noise > _MOST_EXCESS * share * bench.seen.noise(model, "builtin"):
+    everything = bench.seen + bench.held_out
+    if noise > _MOST_EXCESS * trial.steps / everything.steps * everything.noise(model, "builtin"):
         reached = decibels(noise, trial.signal)
         raise RuntimeRefusal(f"{RUNTIME_NAMES['micro']} gives other results than LiteRT, at only {reached:.0f} dB")

@@ -4,16 +4,17 @@ from typing import NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
 
-from qopt.calibration.cost import step_seconds
+from qopt.calibration.cost import load_seconds, step_seconds
+from qopt.calibration.options import Options
 from qopt.calibration.running.recording import cut, length
 from qopt.calibration.running.runner import Protocol, Stream
 from qopt.calibration.running.trial import Trial
-from qopt.passes.support import edit
 
 _HELD_OUT_EVERY = 4
 _PIECES_IF_STATELESS = 16
-_EXPORT_SECONDS_PER_OP = 2e-5
-_LEAST_SCREENINGS, _LEAST_REFINEMENTS = 48, 12
+_MOST_JUDGING_SECONDS = 1.5
+_LOADS_PER_LOWERING, _RESTART_SHARE = 10, 0.3
+_LEAST_SCREENINGS, _LEAST_REFINEMENTS, _LEAST_WIDENINGS = 48, 12, 2
 _SHORTEST_WINDOW, _STRETCH_SHARE = 30, 0.65
 
 
@@ -24,15 +25,36 @@ class Budget(NamedTuple):
     refining: float
     judging: float
     search: float
+    most_widenings: int
     least_promise: float
     """A search stops once no move can be hoped to remove this share of the error."""
 
 
-BUDGETS = {
-    "low": Budget(0.009, 0.009, 0.03, 0.3, 1),
-    "normal": Budget(0.009, 0.025, 0.07, 0.6, 0.12),
-    "high": Budget(0.05, 0.15, 0.6, 18.0, 0.0002),
+_BUDGETS = {
+    "low": Budget(0.009, 0.009, 0.03, 0.3, 2, 1),
+    "normal": Budget(0.009, 0.025, 0.07, 0.6, 2, 0.12),
+    "high": Budget(0.05, 0.15, 0.6, 18.0, 28, 0.0002),
 }
+
+
+class Pace(NamedTuple):
+    """Estimated seconds for a step in float, for one of the slowest candidate, and for loading a model."""
+
+    budget: Budget
+    step: float
+    slowest_step: float
+    load: float
+    judged_steps: float
+    """How many steps a candidate may be run for."""
+
+    @staticmethod
+    def of(module: ModuleOp, protocol: Protocol, streams: list[Stream], options: Options) -> "Pace":
+        budget, step, load = _BUDGETS[options.effort], step_seconds(module), load_seconds(module)
+        # Only a new interpreter resets variables. On short sequences that takes longer than running them.
+        restart = protocol.has_variables * load * _RESTART_SHARE * len(streams) / sum(map(length, streams))
+        slowest = max(step_seconds(module, int16=16 in options.widths), restart)
+        judged = min(budget.judging / step, _MOST_JUDGING_SECONDS / slowest)
+        return Pace(budget, max(step, restart), slowest, load, judged)
 
 
 class Bench(NamedTuple):
@@ -44,26 +66,26 @@ class Bench(NamedTuple):
     held_out: Trial
     screening_runs: int
     refining_runs: int
+    widening_runs: int
     least_promise: float
     long_stream: Trial | None = None
     """Only if state grows on it beyond what the data shows."""
 
     @staticmethod
-    def of(
-        module: ModuleOp, model: bytes, protocol: Protocol, streams: list[Stream], has_state: bool, budget: Budget
-    ) -> "Bench":
-        step = step_seconds(module)
+    def of(model: bytes, protocol: Protocol, streams: list[Stream], has_state: bool, pace: Pace) -> "Bench":
+        budget, step, slowest_step, load, judged = pace
         seen, held_out = _split(streams, has_state)
-        seen = Trial.of(model, protocol, _within(seen, budget.judging * (1 - 1 / _HELD_OUT_EVERY) / step))
-        held_out = Trial.of(model, protocol, _within(held_out, budget.judging / _HELD_OUT_EVERY / step))
+        seen = Trial.of(model, protocol, _within(seen, judged * (1 - 1 / _HELD_OUT_EVERY)))
+        held_out = Trial.of(model, protocol, _within(held_out, judged / _HELD_OUT_EVERY))
         screening, refining = (
             seen if seen.steps <= steps else Trial.of(model, protocol, _sample(seen.streams, steps))
             for steps in (budget.screening / step, budget.refining / step)
         )
 
         def runs(trial: Trial, seconds: float, least: int) -> int:
-            each = step * trial.steps + _EXPORT_SECONDS_PER_OP * len(edit.ops_in(module))
-            return max(int(seconds / each), least)
+            return max(int(seconds / (step * trial.steps + load)), least)
+
+        widening = slowest_step * (seen.steps + held_out.steps) + _LOADS_PER_LOWERING * load
 
         return Bench(
             screening,
@@ -72,6 +94,7 @@ class Bench(NamedTuple):
             held_out,
             runs(screening, budget.search / 2, _LEAST_SCREENINGS),
             runs(refining, budget.search, _LEAST_REFINEMENTS),
+            min(max(int(budget.search / 2 / widening), _LEAST_WIDENINGS), budget.most_widenings),
             budget.least_promise,
         )
 

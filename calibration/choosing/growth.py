@@ -4,7 +4,6 @@ from graphlib import CycleError, TopologicalSorter
 from itertools import cycle
 from typing import NamedTuple
 
-from qopt.calibration.cost import step_seconds
 from qopt.calibration.observing.observer import Observer
 from qopt.calibration.observing.simulation import with_clipping
 from qopt.calibration.planning.groups import Group, span
@@ -28,9 +27,9 @@ class Growth(NamedTuple):
 
 
 def run_long(
-    layout: Layout, model: bytes, protocol: Protocol, streams: list[Stream], seconds: float
+    layout: Layout, model: bytes, protocol: Protocol, streams: list[Stream], most_steps: float
 ) -> tuple[Trial | None, Growth | None]:
-    trial = _long_trial(layout, model, protocol, streams, seconds) if _has_feedback(layout) else None
+    trial = _long_trial(layout, model, protocol, streams, most_steps) if _has_feedback(layout) else None
     return trial, trial and _find_growth(layout, trial)
 
 
@@ -49,11 +48,11 @@ def _has_feedback(layout: Layout) -> bool:
 
 
 def _long_trial(
-    layout: Layout, model: bytes, protocol: Protocol, streams: list[Stream], seconds: float
+    layout: Layout, model: bytes, protocol: Protocol, streams: list[Stream], most_steps: float
 ) -> Trial | None:
     """The sequences back to back, for as long as is affordable. None if the model has no use for such a stream."""
     longest = max(map(length, streams))
-    steps = min(TIMES_AS_LONG * longest, int(seconds / step_seconds(layout.module)))
+    steps = min(TIMES_AS_LONG * longest, int(most_steps))
     if not _read_states(layout) or longest == 1 or steps < 2 * longest or not _can_be_joined(streams):
         return None
     try:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
-from qopt.calibration.choosing.bench import BUDGETS, Bench
+from qopt.calibration.choosing.bench import Bench, Pace
 from qopt.calibration.choosing.growth import Growth, run_long
 from qopt.calibration.graph import Copy, activations, is_conduit, is_mover
 from qopt.calibration.observing.observer import Observer
@@ -64,12 +64,13 @@ def survey(
     def layouts() -> list[Layout]:
         return [Layout(graph, pairs, o.observations(), own) for (graph, own), o in zip(graphs, observers, strict=True)]
 
-    found, streams, budget = layouts(), recording.streams(), BUDGETS[options.effort]
+    found, streams = layouts(), recording.streams()
+    pace = Pace.of(module, protocol, streams, options)
     watches_growth = "headroom" not in options.without
     has_state = bool(find_states(module, pairs))
     bench, (long, growth) = both(
-        lambda: Bench.of(module, model, protocol, streams, has_state, budget),
-        lambda: run_long(found[0], model, protocol, streams, budget.judging) if watches_growth else (None, None),
+        lambda: Bench.of(model, protocol, streams, has_state, pace),
+        lambda: run_long(found[0], model, protocol, streams, pace.judged_steps) if watches_growth else (None, None),
     )
     # No range holds state that never stops growing. 16 bits can afford to try; 8 would lose the short streams too.
     if long and growth and (not growth.unsettled or 16 in options.widths):

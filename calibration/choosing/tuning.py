@@ -20,7 +20,6 @@ from qopt.calibration.running.trial import Trial, decibels
 
 # High effort also tries doing without these, since each trades the weights' precision for the activations'.
 _DOUBTED: tuple[set[Method], ...] = ({"equalize"}, {"merge", "align"})
-_REFINEMENTS = {"low": 2, "normal": 2, "high": 28}
 # A plan that does this much worse than its search promised may have been fitted to the search's part of the data.
 _SUSPICIOUS_DB = 5
 # A group that had to be cut this much at 8 bits may be short of levels at 16 too.
@@ -98,13 +97,13 @@ def _widen(attempt: _Attempt, long_stream: Trial | None, judge: Judge, progress:
     search = attempt.search or RangeSearch(plan, 8, judge.bench, progress)
     shares = search.measure([g for g in groups if g.fixed or (is_free(g, 8) and not attempt.search)]).shares
     plan = _with_wide_ranges(plan, shares, judge, progress)
-    progress.start("choosing widths", 3 + _REFINEMENTS[options.effort])
+    progress.start("choosing widths", 3 + judge.bench.widening_runs)
 
     def counted(plan: Plan) -> Candidate:
         progress.advance(1)
         return judge(plan, long_stream)  # Slow state gathers rounding errors for as long as it runs.
 
-    return choose_widths(plan, shares, options.target_sqnr, counted, _REFINEMENTS[options.effort])
+    return choose_widths(plan, shares, options.target_sqnr, counted, judge.bench.widening_runs)
 
 
 def _with_wide_ranges(plan: Plan, shares: Mapping[Group, float], judge: Judge, progress: Progress) -> Plan:
