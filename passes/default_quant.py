@@ -10,6 +10,7 @@ from xdsl.passes import ModulePass
 
 from qopt.dialects.errors import QoptError
 from qopt.dialects.quant import params_of
+from qopt.dialects.quantfork import StatsOp
 from qopt.dialects.tensors import is_float
 from qopt.dialects.traits import Weighted, trait
 from qopt.numerics import ranges
@@ -19,8 +20,12 @@ from qopt.passes.support import edit
 from qopt.passes.support.tidy import CONSTANTS
 
 
+def _is_covered(op: Operation) -> bool:
+    return (op.name in CONSTANTS or type(op) is StatsOp or is_quantizable(op)) and not is_wrapped(op)
+
+
 def _undecided(function: Operation) -> list[SSAValue]:
-    ops = [op for op in edit.ops_in(function) if (op.name in CONSTANTS or is_quantizable(op)) and not is_wrapped(op)]
+    ops = [op for op in edit.ops_in(function) if _is_covered(op)]
     values = [*edit.entry_block(function).args, *(result for op in ops for result in op.results)]
     return [value for value in values if is_float(value.type) and not edit.quantized(value)]
 
@@ -43,8 +48,8 @@ def _bias_params(op: Operation, roles: Weighted) -> QuantParams | None:
 class DefaultQuantPass(ModulePass):
     """Gives each float tensor that has no parameters a pair for one 8-bit range, to try a model's speed without data.
 
-    Covers arguments, constants and the results of quantizable ops. A bias gets the product of the scales of its
-    input and weights, if both have one. Leaves alone a tensor that is quantized already.
+    Covers arguments, constants, and the results of statistics and quantizable ops. A bias gets the product of the
+    scales of its input and weights, if both have one. Leaves alone a tensor that is quantized already.
     """
 
     name = "default-quant"

@@ -81,6 +81,7 @@ def test_six_passes(compare, options, kind):
         [WEIGHTS, "quantize=enable-dynamic-range-quantization=true", "decompose-hybrid-quantization"],
         [WEIGHTS, "quantize=enable-dynamic-range-quantization=true enable-weight-only-quantization=true"],
         [f"{WEIGHTS} enable-float16-quantization=true", "post-quantize"],
+        ["default-quant"],
         [f"prepare-quantize={SIGNED}", "quantize=numeric-verify=true", "post-quantize-remove-qdq"],
     ],
 )
