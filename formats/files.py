@@ -6,6 +6,7 @@ import stat
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from typing import BinaryIO, TextIO
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -31,12 +32,18 @@ def display_name(path: Path) -> str:
 def read(path: Path) -> memoryview:
     """A file's bytes, or for `-` those of standard input. A regular file is mapped, not copied."""
     if path == STANDARD_STREAM:
-        return memoryview(sys.stdin.buffer.read())
+        return memoryview(_standard(sys.stdin, "<stdin>").read())
     with open(path, "rb") as file:
         status = os.fstat(file.fileno())
         if stat.S_ISREG(status.st_mode) and status.st_size:
             return memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
         return memoryview(file.read())
+
+
+def _standard(stream: TextIO | None, name: str) -> BinaryIO:
+    if stream is None:
+        raise QoptError("this stream is closed; name a file instead", place=name)
+    return stream.buffer
 
 
 def read_source(path: Path) -> str | memoryview:
@@ -103,9 +110,10 @@ def save(module: ModuleOp, path: Path, *, generic: bool = False, debuginfo: bool
 def write(path: Path, chunks: Iterable[Buffer]) -> None:
     """Writes a file whole or not at all. Standard output (`-`), pipes and devices are written directly."""
     if path == STANDARD_STREAM:
+        output = _standard(sys.stdout, "<stdout>")
         sys.stdout.flush()
-        sys.stdout.buffer.writelines(chunks)
-        sys.stdout.buffer.flush()
+        output.writelines(chunks)
+        output.flush()
         return
     try:
         if _is_stream(path):

@@ -196,6 +196,14 @@ def test_a_closed_pipe_ends_quietly():
 
 
 @posix
+@pytest.mark.parametrize(("descriptor", "arguments", "name"), [(0, [], "<stdin>"), (1, [EXAMPLE], "<stdout>")])
+def test_a_closed_standard_stream_is_named(descriptor, arguments, name):
+    command = [*COMMAND, *arguments]
+    run = subprocess.run(command, stderr=subprocess.PIPE, text=True, preexec_fn=lambda: os.close(descriptor))
+    assert (run.returncode, run.stderr) == (1, f"{name}: error: this stream is closed; name a file instead\n")
+
+
+@posix
 def test_a_write_that_the_system_refuses_keeps_the_input_that_it_would_replace(tmp_path):
     import resource
 
