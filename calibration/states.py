@@ -10,7 +10,7 @@ from xdsl.ir import Operation, SSAValue, Use
 
 from qopt.calibration.running.runner import Protocol
 from qopt.dialects.quant import params_of
-from qopt.dialects.tensors import element_type, numpy_dtype, shape_of
+from qopt.dialects.tensors import element_type, is_absent, numpy_dtype, shape_of
 from qopt.dialects.tfl import CallOnceOp, interface
 from qopt.dialects.traits import StateOperands, trait
 from qopt.formats.flatbuffer.exporter import Export
@@ -18,7 +18,6 @@ from qopt.passes.analysis.flow import function_name
 from qopt.passes.analysis.reach import reachable_ops
 from qopt.passes.analysis.variables import find_variables
 from qopt.passes.support import edit
-from qopt.passes.support.layers import is_absent
 
 
 class PairEnds(NamedTuple):

@@ -11,14 +11,14 @@ from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
 from qopt.dialects.quant import params_of
-from qopt.dialects.tensors import is_float
+from qopt.dialects.tensors import is_absent, is_float
 from qopt.dialects.tfl import DequantizeOp, TflOp, constant_value, interface
 from qopt.dialects.traits import Recurrent, SameScale, StateOperands, Targets, Weighted, kernel_widths, trait
 from qopt.passes.support import cells, edit
 from qopt.passes.support.constants import float_values
 from qopt.passes.support.identities import CHEAP, COSTLY, Rule
 from qopt.passes.support.initial_state import InitialState
-from qopt.passes.support.layers import ACTIVATION, Layer, bias_operand, channels, is_absent, set_constant
+from qopt.passes.support.layers import ACTIVATION, Layer, bias_operand, channels, set_constant
 from qopt.passes.support.masks import shrink_masks
 from qopt.passes.support.micro_forms import FOR_MICRO
 from qopt.passes.support.tidy import erase_dead_ops

@@ -6,7 +6,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
-from qopt.dialects.tensors import shape_of
+from qopt.dialects.tensors import static_shape
 from qopt.dialects.tfl import CallOnceOp
 from qopt.passes.analysis.flow import function_name
 from qopt.passes.analysis.reach import reachable_ops
@@ -32,7 +32,7 @@ class InitializeVariablesPass(ModulePass):
         initial_state = InitialState(op)
         for variable in find_variables(op):
             types = [read.results[0].type for read in variable.reads]
-            static = [type_ for type_ in types if (shape := shape_of(type_)) is not None and -1 not in shape]
+            static = [type_ for type_ in types if static_shape(type_) is not None]
             if static and run_once.isdisjoint(variable.assigns):
                 for container, name in variable.names:
                     initial_state.start_at_zero(name, static[0], container)

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
 
 from qopt.calibration.choosing.bench import Bench, Pace
@@ -102,8 +103,7 @@ def _is_worth_watching(value: SSAValue, for_tuning: bool) -> bool:
     if op and is_mover(op) and not for_tuning and edit.KEEP_FLOAT not in op.attributes:
         return any(not trait(user, Weighted) and _computes(user) for user in edit.users(value))
     if op is None:
-        function = value.owner.parent_op()
-        is_born = function is not None and function.name == "func.func"
+        is_born = type(value.owner.parent_op()) is FuncOp
     else:
         is_born = not is_conduit(op) and (not is_mover(op) or sum(is_float(x.type) for x in op.operands) > 1)
     return is_born or any(map(_computes, edit.users(value))) or (op is not None and edit.KEEP_FLOAT in op.attributes)

@@ -1,6 +1,7 @@
 """Writes a plan into a copy of the float model, as quantize and dequantize ops for the passes to fuse."""
 
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import ReturnOp
 from xdsl.ir import Operation, SSAValue, Use
 
 from qopt.calibration.graph import Copy, defined_by, is_conduit
@@ -97,7 +98,7 @@ class _Annotator:
         value = op.operands[use.index]
         born = self.forms.born.get(value) or Form(self.copy.values[value])
         needed, own = self.layout.needs.get(use), self.layout.group_of.get(value)
-        if op.name == "func.return" and op.parent_op() in self.layout.entries:
+        if type(op) is ReturnOp and op.parent_op() in self.layout.entries:
             return self._output(use, born, needed or own)
         if is_conduit(op):
             return convert(born, plan.params(needed, plan.bits(needed))) if needed else born

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import cast
 
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.dialects.func import ReturnOp
 from xdsl.ir import Operation, SSAValue, Use
 
 from qopt.calibration.graph import is_activation, is_conduit
@@ -151,4 +152,4 @@ def _is_source(value: SSAValue, entries: Sequence[Operation]) -> bool:
 
 
 def _is_interface(value: SSAValue) -> bool:
-    return edit.producer(value) is None or any(user.name == "func.return" for user in edit.users(value))
+    return edit.producer(value) is None or any(type(user) is ReturnOp for user in edit.users(value))

@@ -15,7 +15,7 @@ from qopt.calibration.graph import is_activation, is_mover
 from qopt.calibration.observing.observer import Observations
 from qopt.calibration.running.runner import Protocol, Runner, entries_of
 from qopt.calibration.states import State
-from qopt.dialects.tensors import is_float, shape_of
+from qopt.dialects.tensors import is_float, static_shape
 from qopt.dialects.tfl import constant_value
 from qopt.formats.flatbuffer import export_model
 from qopt.passes.support import edit
@@ -74,7 +74,7 @@ def _only_moves(op: Operation | None) -> bool:
         return False
     reals = [value for value in (*op.operands, *op.results) if is_float(value.type)]
     places = [value for value in op.operands if not is_float(value.type)]
-    is_static = all(-1 not in (shape_of(value.type) or (-1,)) for value in reals)
+    is_static = all(static_shape(value.type) for value in reals)
     return is_static and all(map(is_activation, reals)) and all(constant_value(value) is not None for value in places)
 
 

@@ -5,11 +5,11 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from qopt.dialects.tensors import shape_of
+from qopt.dialects.tensors import is_absent, static_shape
 from qopt.dialects.tfl import TflOp
 from qopt.dialects.traits import StateOperands, trait
 from qopt.passes.support.constants import float_values
-from qopt.passes.support.layers import ACTIVATION, is_absent
+from qopt.passes.support.layers import ACTIVATION
 from qopt.passes.support.tracing import Trace, Traced
 
 MOST_STEPS = 2000
@@ -30,7 +30,7 @@ class Unrolled(NamedTuple):
 
 def can_unroll(op: TflOp) -> bool:
     """Whether `op` is a fused recurrent op with constant weights, static shapes and a bearable number of steps."""
-    if op.name not in CELLS or -1 in (shape := shape_of(op.operands[0].type) or (-1,)):
+    if op.name not in CELLS or not (shape := static_shape(op.operands[0].type)):
         return False
     return has_constant_weights(op) and max(shape[:-1]) <= MOST_STEPS
 

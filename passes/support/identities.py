@@ -8,7 +8,7 @@ from math import prod
 import numpy as np
 from xdsl.dialects.builtin import i1
 
-from qopt.dialects.tensors import element_type, is_float, shape_of
+from qopt.dialects.tensors import element_type, is_float, shape_of, static_shape
 from qopt.dialects.tfl import TflOp, constant_value
 from qopt.passes.support.tracing import Traced
 
@@ -21,8 +21,8 @@ _LEAST_SQUARED_NORM = 1e-12
 
 def static_result(op: TflOp) -> tuple[int, ...] | None:
     """The shape of the result, if that and all the operands' shapes are static."""
-    shapes = [shape_of(value.type) for value in (*op.operands, *op.results)]
-    return None if any(shape is None or -1 in shape for shape in shapes) else shapes[-1]
+    shapes = [static_shape(value.type) for value in (*op.operands, *op.results)]
+    return None if None in shapes else shapes[-1]
 
 
 def _squared(x: Traced) -> Traced:

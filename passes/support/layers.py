@@ -5,10 +5,9 @@ from itertools import accumulate, pairwise
 from typing import NamedTuple, cast
 
 import numpy as np
-from xdsl.dialects.builtin import NoneType
 from xdsl.ir import Operation, SSAValue
 
-from qopt.dialects.tensors import shape_of
+from qopt.dialects.tensors import is_absent, shape_of
 from qopt.dialects.tfl import ConstOp, TflOp, constant_value
 from qopt.dialects.traits import Weighted, trait
 from qopt.passes.support import edit
@@ -75,10 +74,6 @@ class Layer(NamedTuple):
         set_constant(self.op, self.roles.weights, self.weights)
         if self.bias.any() or bias_operand(self.op) is not None:
             set_constant(self.op, cast(int, self.roles.bias), self.bias)
-
-
-def is_absent(operand: SSAValue) -> bool:
-    return type(operand.type) is NoneType
 
 
 def bias_operand(op: Operation) -> SSAValue | None:
