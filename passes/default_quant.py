@@ -12,10 +12,11 @@ from qopt.dialects.errors import QoptError
 from qopt.dialects.quant import params_of
 from qopt.dialects.quantfork import StatsOp
 from qopt.dialects.tensors import is_float
-from qopt.dialects.traits import Weighted, trait
+from qopt.dialects.traits import Bias
 from qopt.numerics import ranges
 from qopt.numerics.params import QuantParams, Storage
 from qopt.passes.analysis.behaviour import is_quantizable, is_wrapped
+from qopt.passes.analysis.biases import factor_params, float_biases
 from qopt.passes.support import edit
 from qopt.passes.support.tidy import CONSTANTS
 
@@ -30,18 +31,17 @@ def _undecided(function: Operation) -> list[SSAValue]:
     return [value for value in values if is_float(value.type) and not edit.quantized(value)]
 
 
-def _biased_op(value: SSAValue) -> tuple[Operation, Weighted] | None:
-    """An op that has `value` for its bias."""
+def _biased_op(value: SSAValue) -> tuple[Operation, Bias] | None:
+    """An op that has `value` for a bias."""
     for use in edit.uses(value):
-        if (roles := trait(use.operation, Weighted)) and roles.bias == use.index:
-            return use.operation, roles
+        if bias := float_biases(use.operation).get(use.index):
+            return use.operation, bias
     return None
 
 
-def _bias_params(op: Operation, roles: Weighted) -> QuantParams | None:
-    operands = op.operands[roles.input], op.operands[roles.weights]
-    inputs, weights = (params_of((edit.dequantized(operand) or operand).type) for operand in operands)
-    return ranges.bias_params([inputs, weights]) if inputs and weights else None
+def _bias_params(op: Operation, bias: Bias) -> QuantParams | None:
+    factors = factor_params(op, bias, lambda operand: params_of((edit.dequantized(operand) or operand).type))
+    return ranges.bias_params(factors, gain=bias.gain) if factors else None
 
 
 @dataclass(frozen=True)

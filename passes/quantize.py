@@ -43,12 +43,18 @@ def _round_unused_results(op: Operation) -> None:
             edit.make_pair(result, cast(QuantParams, params_of(source.type)))
 
 
-def _restore_constant(dequantize: Operation) -> bool:
-    """dequantize(quantize(constant))  becomes  constant, for what still reads it is float and loses nothing by that"""
+def _restore_constant(dequantize: Operation, any_kind: bool) -> bool:
+    """dequantize(quantize(constant))  becomes  constant, for what still reads it is float and loses nothing by that
+
+    LiteRT does so only for an `arith.constant`, as its own passes leave them. A model's own rounding stays.
+    """
     quantize = edit.producer(dequantize._operands[0])
     if type(quantize) is not QuantizeOp or float_attr(quantize._operands[0]) is None:
         return False
-    edit.substitute(dequantize, respelled(cast(Operation, quantize._operands[0].owner), ConstOp))
+    constant = cast(Operation, quantize._operands[0].owner)
+    if type(constant) is ConstOp and not any_kind:
+        return False
+    edit.substitute(dequantize, respelled(constant, ConstOp))
     return True
 
 
@@ -77,8 +83,8 @@ class QuantizePass(ModulePass):
 
     Expects the pairs that `-prepare-quantize` or `-prepare-quantize-dynamic-range` adds. An op is fused if it is
     quantizable, all of its float operands are dequantized and all of its float results are only quantized. With
-    dynamic range, an op whose kernel can takes just its weights quantized. Any other op stays float, and gets its
-    constants back unrounded. A custom op may have side effects, so it is a copy that is fused: `-post-quantize`
+    dynamic range, an op whose kernel can takes just its weights quantized. Any other op stays float, and gets each
+    `arith.constant` back unrounded. A custom op may have side effects, so it is a copy that is fused: `-post-quantize`
     removes the original when told that this is safe. Leaves alone an op with the attribute `qopt.keep_float`.
     """
 
@@ -171,7 +177,7 @@ class QuantizePass(ModulePass):
     def _settle_constants(self, function: Operation, weight_only_customs: dict[str, bool]) -> None:
         ops = [op for op in edit.ops_in(function) if type(op) in _CONVERSIONS]
         restored = [
-            _restore_constant(op)
+            _restore_constant(op, any_kind=self.integer_only)
             for op in ops
             if type(op) is DequantizeOp and not self._stays_quantized(op, weight_only_customs)
         ]

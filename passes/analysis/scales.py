@@ -1,19 +1,19 @@
 """Spreads quantization parameters through a function, under each op's constraints, without editing it."""
 
 from dataclasses import dataclass, field
-from functools import cache
 from typing import NamedTuple, cast
 
 from xdsl.ir import Operation, SSAValue
 
 from qopt.dialects.arith import ConstantOp
 from qopt.dialects.quant import params_of
-from qopt.dialects.tensors import is_absent, is_float, shape_of
+from qopt.dialects.tensors import is_float, shape_of
 from qopt.dialects.tfl import QuantizeOp
 from qopt.dialects.traits import Bias, FixedOutput, Rearranges, Recurrent, Weighted, trait
 from qopt.numerics import ranges
 from qopt.numerics.params import QuantParams, Storage
 from qopt.passes.analysis.behaviour import is_quantizable, must_share, rearranged_params, shares_scale, weights_operand
+from qopt.passes.analysis.biases import factor_params, float_biases, possible_biases
 from qopt.passes.support import edit
 from qopt.passes.support.constants import float_attr, float_values
 
@@ -51,21 +51,11 @@ class Scale:
     """The users of a constant that need a copy of their own, and its parameters."""
 
 
-@cache
-def _biases(op_class: type[Operation]) -> tuple[Bias, ...]:
-    if recurrent := op_class.get_trait(Recurrent):
-        return recurrent.biases
-    weighted = op_class.get_trait(Weighted)
-    if weighted is None or weighted.bias is None:
-        return ()
-    return (Bias(weighted.bias, (weighted.input, weighted.weights)),)
-
-
 def has_own_range(user: Operation, index: int) -> bool:
     """Whether a constant in this place is quantized by its values, rather than by the tensors around it."""
     if type(user) is QuantizeOp or shares_scale(user):
         return False
-    return all(bias.operand != index for bias in _biases(type(user)))
+    return all(bias.operand != index for bias in possible_biases(type(user)))
 
 
 class Propagation:
@@ -182,25 +172,16 @@ class Propagation:
                 self._of_result(result).volatile = False
 
     def _derive_biases(self, op: Operation) -> bool:
-        done, complete = set(), True
-        for bias in _biases(type(op)):
-            if bias.operand in done or not _has_all(op, bias):
-                continue
-            done.add(bias.operand)
-            if not self._of_operand(op._operands[bias.operand]).params:
+        complete = True
+        for index, bias in float_biases(op).items():
+            if not self._of_operand(op._operands[index]).params:
                 complete &= self._derive_bias(op, bias)
         return complete
 
     def _derive_bias(self, op: Operation, bias: Bias) -> bool:
-        factors = [
-            params_of(op.properties[factor])
-            if isinstance(factor, str)
-            else self._of_operand(op._operands[factor]).params
-            for factor in bias.factors
-        ]
-        if None in factors:
+        known = factor_params(op, bias, lambda value: self._of_operand(value).params)
+        if not known:
             return False
-        known = cast(list[QuantParams], factors)
         axis = max(len(shape_of(op._operands[bias.operand].type) or ()) - 1, 0)
         params = ranges.bias_params(known, axis, gain=bias.gain, single=self.policy.single)
         if params is None:
@@ -248,19 +229,6 @@ def _deciding(operands: list[Scale], results: list[Scale]) -> Scale | None:
 def _mixes_no_widths(op: Operation) -> bool:
     """Whether a constant of this op must be as wide as its activations."""
     return is_quantizable(op) and not trait(op, Weighted) and not trait(op, Recurrent)
-
-
-def _has_all(op: Operation, bias: Bias) -> bool:
-    """Whether the bias is float, and the op has every tensor that its scale comes from."""
-    operands = op._operands
-    if bias.operand >= len(operands) or not is_float(operands[bias.operand].type):
-        return False
-    return all(
-        factor in op.properties
-        if isinstance(factor, str)
-        else factor < len(operands) and not is_absent(operands[factor])
-        for factor in bias.factors
-    )
 
 
 def _fixed_params(fixed: FixedOutput, policy: Policy) -> QuantParams:

@@ -3,6 +3,7 @@
 import re
 import shutil
 import subprocess
+from types import SimpleNamespace
 
 import pytest
 from dataflow import dataflow
@@ -87,6 +88,19 @@ def test_six_passes(compare, options, kind):
 )
 def test_other_pipelines(compare, passes):
     assert compare([Graph(seed, steps=4, leave_out=["selection"]) for seed in range(15)], passes) >= 12
+
+
+@pytest.mark.parametrize("case", ["kv_cache", "wake_vad"])
+def test_default_quant_on_real_models(compare, shared, case):
+    model = SimpleNamespace(name=case, text=to_text(load(shared / "zoo" / case / "model.tflite")))
+    assert compare([model], ["default-quant", "quantize", "post-quantize"])
+
+
+def test_default_quant_gives_an_lstm_int32_biases(shared):
+    module = run_passes(load(shared / "zoo" / "mnist_lstm" / "model.tflite"), "default-quant,quantize")
+    (lstm,) = (op for op in module.walk() if op.name == "tfl.unidirectional_sequence_lstm")
+    biases = {params_of(type_) for type_ in lstm.operand_types[12:16]}
+    assert [(params.storage.bits, params.scale) for params in biases] == [(32, (2 / 255) ** 2)]
 
 
 def test_conformance(shared):
