@@ -32,10 +32,6 @@ class _Attempt(NamedTuple):
     candidate: Candidate
     search: RangeSearch | None
 
-    @property
-    def merit(self) -> float:
-        return self.candidate.score.merit
-
 
 def choose_plan(found: Survey, judge: Judge, progress: Progress) -> Plan:
     """Whatever is tried, plain minimum and maximum is tried too, and wins if it is better."""
@@ -51,20 +47,38 @@ def choose_plan(found: Survey, judge: Judge, progress: Progress) -> Plan:
     if found.tuned and options.uses("headroom") and not winners():
         # On the data itself, headroom only ever costs.
         tuned += _tuned(_without(found.tuned, {"headroom"}), judge, progress)
-    best = max(winners() or [plain], key=lambda attempt: attempt.merit).candidate
+    best = _best(winners() or [plain]).candidate
     if options.activations != "mixed" or best.score.assured >= options.target_sqnr:
         return best.plan
     # Even if the plain graph won at 8 bits, only a tuned one has well-rounded weights to offer at 16.
-    mixed = _widen(max(tuned or [plain], key=lambda attempt: attempt.merit), found.long_stream, judge, progress)
+    mixed = _widen(_best(tuned or [plain]), found.long_stream, judge, progress)
+    if found.tuned and mixed.score.assured < options.target_sqnr and _is_equalized(mixed, found.tuned):
+        # Once activations are wide the weights set the error, and equalizing made theirs larger.
+        others = [attempt for attempt in tuned if not _is_equalized(attempt.candidate, found.tuned)]
+        others = others or _tuned(_without(found.tuned, {"equalize"}), judge, progress)
+        other = _widen(_best(others), found.long_stream, judge, progress)
+        mixed = max(mixed, other, key=lambda candidate: candidate.score.assured)
     return best.plan if best.score.reaches(mixed.score) else mixed.plan
+
+
+def _best(attempts: list[_Attempt]) -> _Attempt:
+    return max(attempts, key=lambda attempt: attempt.candidate.score.merit)
+
+
+def _is_equalized(candidate: Candidate, original: Layout) -> bool:
+    return candidate.plan.layout.module is not original.module
 
 
 def _tuned(layout: Layout | None, judge: Judge, progress: Progress) -> list[_Attempt]:
     if layout is None:
         return []
-    doubted = [_without(layout, methods) for methods in _DOUBTED] if layout.options.effort == "high" else []
+    variants = [layout]
+    if layout.options.effort == "high":
+        variants += [_without(layout, methods) for methods in _DOUBTED]
+    elif layout.options.activations == "int16":
+        variants = [_without(layout, {"equalize"})]
     distinct: dict[object, Layout] = {}
-    for variant in (layout, *doubted):
+    for variant in variants:
         balanced = equalized(variant) if variant.options.uses("equalize") else variant
         distinct.setdefault((balanced is variant, len(variant.sums), len(variant.groups)), balanced)
     return [attempt for variant in distinct.values() for attempt in _attempts(variant, judge, progress)]

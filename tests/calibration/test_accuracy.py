@@ -206,3 +206,17 @@ def test_a_global_pool_gets_a_range_of_its_own():
     data, new = ({"x": normal(1, 100, 1, 8, 8, 4, seed=seed)} for seed in (0, 1))
     pool = model(function(compute, data))
     assert on_new_data(pool, data, new) > on_new_data(pool, data, new, effort="low") + 6
+
+
+@pytest.mark.parametrize("options", [{"activations": "int16"}, {"activations": "mixed", "target_sqnr": 150}])
+def test_sixteen_bits_do_not_pay_for_equalizing(options):
+    gains = np.where(np.arange(64) < 4, 1, 0.05).astype(np.float32)[:, None]
+    layers = build(lambda x: x.dense(weights(64, SIZE) * gains).dense(weights(SIZE, 64, seed=2)))
+    assert on_new_data(layers, **options) > on_new_data(layers, without={"equalize"}, **options) - 0.5
+
+
+def test_a_ceiling_needs_no_headroom():
+    """Channels differ in how often they reach it, but none can pass it."""
+    data, new = ({"x": (signal(seed)["x"] * np.float32(np.geomspace(0.25, 2, SIZE))).clip(-1, 1)} for seed in (0, 1))
+    copy = build(lambda x: x.reshape([SIZE, 1]))
+    assert on_new_data(copy, data, new, without={"search"}) > on_new_data(copy, data, new, effort="low") - 0.1
