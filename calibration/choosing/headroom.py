@@ -8,7 +8,7 @@ from qopt.calibration.planning.groups import Group, Range
 from qopt.calibration.planning.layout import Layout
 from qopt.calibration.planning.plan import widest_range
 
-_USUAL_SHARE, _MOST_EXCESS = 0.85, 2
+_USUAL_SHARE = 0.85
 # With fewer folds than this, the spread of their extremes says nothing.
 _LEAST_FOLDS, _BLIND_EXCESS = 3, 0.3
 
@@ -16,7 +16,6 @@ _LEAST_FOLDS, _BLIND_EXCESS = 3, 0.3
 class Reach(NamedTuple):
     safe: Range
     """What other data will most likely stay within."""
-    seen: Range
     usual: Range
     """What most parts of the data go beyond."""
 
@@ -27,24 +26,14 @@ def reach_of(layout: Layout, group: Group, bits: int) -> Reach:
     below = _one_side(-low, [-seen.least for seen in watched])
     above = _one_side(high, [seen.greatest for seen in watched])
     safe = (-below[0], above[0]) if layout.options.uses("headroom") else (low, high)
-    return Reach(safe, (low, high), (-below[1], above[1]))
+    return Reach(safe, (-below[1], above[1]))
 
 
 def _one_side(edge: float, extremes: list[np.ndarray]) -> tuple[float, float]:
     seen = max((float(array.max()) for array in extremes), default=0)
-    likely = max(map(_likely_peak, extremes), default=0)
-    usual = max((_median(_fold_peaks(array)) for array in extremes), default=0)
+    likely = max((float(likely_peaks(array).max()) for array in extremes), default=0)
+    usual = max((_median(array.reshape(len(array), -1).max(1, initial=0)) for array in extremes), default=0)
     return edge + min(max(likely, 0) - max(seen, 0), edge), _USUAL_SHARE * float(usual)
-
-
-def _fold_peaks(greatest: np.ndarray) -> np.ndarray:
-    return greatest.reshape(len(greatest), -1).max(1, initial=0)
-
-
-def _likely_peak(greatest: np.ndarray) -> float:
-    """The most that any channel is likely to reach. But if the folds agree on the whole's peak, that is a ceiling."""
-    top = (peaks := _fold_peaks(greatest)).max()
-    return float(min(likely_peaks(greatest).max(), top + _MOST_EXCESS * (likely_peaks(peaks).max() - top)))
 
 
 def likely_peaks(greatest: np.ndarray) -> np.ndarray:

@@ -13,7 +13,6 @@ _MOVES = (((0, 1), -1), ((0, 1), 1), ((0,), -1), ((1,), -1), ((0,), 1), ((1,), 1
 _HALVINGS = 4
 _WORTHWHILE = 0.98
 _DISCOURAGEMENT = 0.5
-_MUCH_HEADROOM = 1.08
 
 
 class Space(NamedTuple):
@@ -59,17 +58,9 @@ def advance(at: Position, space: Space, measure: Callable[[Ranges], float]) -> P
 
 
 def _moved(edges: Range, reach: Reach, sides: tuple[int, ...], factor: float) -> Range:
-    """A cut first gives up the headroom, if there is much.
-
-    An edge that little of the data passes cannot be judged on a sample of it, so the next goes at least to `usual`.
-    """
-
-    def moved(side: int) -> float:
-        if factor < 1 and abs(edges[side]) > _MUCH_HEADROOM * abs(reach.seen[side]):
-            return reach.seen[side]
-        return min(edges[side] * factor, (reach.usual if factor < 1 else reach.safe)[side], key=abs)
-
-    low, high = (moved(side) if side in sides else edges[side] for side in (0, 1))
+    """An edge that little of the data passes cannot be judged on a sample of it, so a cut goes at least to `usual`."""
+    limits = reach.usual if factor < 1 else reach.safe
+    low, high = (min(edge * factor, limits[i], key=abs) if i in sides else edge for i, edge in enumerate(edges))
     return (low, high) if low < high else edges
 
 

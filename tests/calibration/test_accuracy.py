@@ -213,10 +213,3 @@ def test_sixteen_bits_do_not_pay_for_equalizing(options):
     gains = np.where(np.arange(64) < 4, 1, 0.05).astype(np.float32)[:, None]
     layers = build(lambda x: x.dense(weights(64, SIZE) * gains).dense(weights(SIZE, 64, seed=2)))
     assert on_new_data(layers, **options) > on_new_data(layers, without={"equalize"}, **options) - 0.5
-
-
-def test_a_ceiling_needs_no_headroom():
-    """Channels differ in how often they reach it, but none can pass it."""
-    data, new = ({"x": (signal(seed)["x"] * np.float32(np.geomspace(0.25, 2, SIZE))).clip(-1, 1)} for seed in (0, 1))
-    copy = build(lambda x: x.reshape([SIZE, 1]))
-    assert on_new_data(copy, data, new, without={"search"}) > on_new_data(copy, data, new, effort="low") - 0.1
