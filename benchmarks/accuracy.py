@@ -84,7 +84,7 @@ def long(cases: list[Path]) -> None:
         if data.shape[1] > 1 and result.summary.states:
             stream = np.resize(data, (TIMES_AS_LONG * data.shape[1], *data.shape[2:]))
             drift = api.compare(case / "model.tflite", result.model, {name: stream}).over_time
-            fifths = np.array_split([10 ** (-span.sqnr_db / 10) for span in drift], 5)
+            fifths = np.array_split([10 ** (-span.sqnr_db / 10) for span in drift if span.sqnr_db], 5)
             print_row(
                 f"`{case.name}`", f"{len(stream):,}", *(f"{-10 * np.log10(fifths[i].mean()):.1f}" for i in (0, 4))
             )

@@ -133,6 +133,10 @@ SECTIONS: dict[str, Callable[[Inputs], Iterator[Job]]] = {
 }
 
 
+def shown(seconds: float) -> str:
+    return f"{seconds:.2f} s" if seconds >= 0.005 else "under 0.01 s"
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("sections", nargs="*", help=", ".join(SECTIONS))
@@ -146,7 +150,7 @@ def main() -> None:
                 ours, *peers = in_turn([command, peer] if peer else [command], arguments.repeats)
                 theirs = peers[0] or "fails" if peers else ""
                 ratio = f"{peers[0].seconds / ours.seconds:.1f}" if ours and peers and peers[0] else ""
-                print_row(name, ours or "fails", f"{call_seconds(statement):.2f} s", theirs, ratio)
+                print_row(name, ours or "fails", shown(call_seconds(statement)), theirs, ratio)
 
 
 if __name__ == "__main__":
