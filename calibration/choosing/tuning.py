@@ -20,6 +20,8 @@ from qopt.calibration.running.trial import Trial, decibels
 
 # High effort also tries doing without these, since each trades the weights' precision for the activations'.
 _DOUBTED: tuple[set[Method], ...] = ({"equalize"}, {"merge", "align"})
+# Unmerged layers take longer to run, so they have to be better by this much.
+_WORTH_SLOWER_DB = 1.5
 # A plan that does this much worse than its search promised may have been fitted to the search's part of the data.
 _SUSPICIOUS_DB = 5
 # A group that had to be cut this much at 8 bits may be short of levels at 16 too.
@@ -62,7 +64,11 @@ def choose_plan(found: Survey, judge: Judge, progress: Progress) -> Plan:
 
 
 def _best(attempts: list[_Attempt]) -> _Attempt:
-    return max(attempts, key=lambda attempt: attempt.candidate.score.merit)
+    def worth(attempt: _Attempt) -> float:
+        is_unmerged = "merge" in attempt.candidate.plan.layout.options.without
+        return attempt.candidate.score.merit - _WORTH_SLOWER_DB * is_unmerged
+
+    return max(attempts, key=worth)
 
 
 def _is_equalized(candidate: Candidate, original: Layout) -> bool:
