@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from qopt.api.quantization import Model
+from qopt.api.quantization import Model, source_of
 from qopt.calibration.comparison.comparer import Subject, compare_models
 from qopt.calibration.comparison.report import Comparison
 from qopt.calibration.preparation import make_runnable
@@ -42,10 +42,7 @@ def compare(
 
 def _load(model: Model, is_float: bool) -> Subject:
     """A quantized `.tflite` file is run just as it is."""
-    if isinstance(model, bytes):
-        source, name = model, "float model" if is_float else "quantized model"
-    else:
-        source, name = files.read_source(model), files.display_name(model)
+    source, name = source_of(model, "float model" if is_float else "quantized model")
     module = files.to_module(source, name)
     if is_float:
         try:

@@ -59,7 +59,8 @@ def quantize(
     if data is None and chosen.needs_data:
         raise QoptError("integer activations need calibration data; give --data, or use --activations dynamic")
     check_destinations([output], [model, data])
-    module, size = load_model(model)
+    source, name = source_of(model, "model")
+    module, size = files.to_module(source, name), len(source)
     on_stage = _dumper(dump_ir)
     on_stage("imported", module)
     # Searches already keep every core busy, and results must not depend on how many there are.
@@ -80,12 +81,11 @@ def quantize(
     return result
 
 
-def load_model(model: Model) -> tuple[ModuleOp, int]:
-    """The module, and the size of its file."""
-    source, name = (
-        (model, "model") if isinstance(model, bytes) else (files.read_source(model), files.display_name(model))
-    )
-    return files.to_module(source, name), len(source)
+def source_of(model: Model, name_if_bytes: str) -> tuple[str | bytes | memoryview, str]:
+    """A model's contents, and the name by which errors refer to it."""
+    if isinstance(model, bytes):
+        return model, name_if_bytes
+    return files.read_source(model), files.display_name(model)
 
 
 def _dumper(folder: files.Path | None) -> "OnStage":

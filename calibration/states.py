@@ -41,7 +41,7 @@ class State(NamedTuple):
 
     @property
     def values(self) -> list[SSAValue]:
-        return [*self.reads, *(use.operation.operands[use.index] for use in self.writes)]
+        return [*self.reads, *(edit.value_of(use) for use in self.writes)]
 
     @property
     def elements(self) -> int:

@@ -115,7 +115,7 @@ def _invoke_on_zeros(interpreter: Interpreter) -> None:
 def _retype(module: ModuleOp, shapes: dict[SSAValue, tuple[int, ...]]) -> None:
     """A value that only receives another may have no tensor of its own, and takes the shape of that one."""
     for use, receivers in find_flows(module).items():
-        if shape := shapes.get(use.operation.operands[use.index]):
+        if shape := shapes.get(edit.value_of(use)):
             shapes = dict.fromkeys(receivers, shape) | shapes
     for value, shape in shapes.items():
         edit.retype(value, tensor_type(shape, element_type(value.type)))

@@ -116,7 +116,7 @@ def _is_wide(type_: Any) -> bool:
 
 def _describe(state: State) -> StateSummary:
     params = params_of(state.values[0].type)
-    initial = [constant_value(use.operation.operands[use.index]) for use in state.initial_writes]
+    initial = [constant_value(edit.value_of(use)) for use in state.initial_writes]
     zero = params.zero_point if params else 0
     return StateSummary(
         state.name,

@@ -21,7 +21,7 @@ from qopt.passes.support.initial_state import entry_functions
 
 def _hint(end: SSAValue | Use) -> QuantParams | None:
     """The parameters to which a received value is quantized, or from which a sent one was dequantized."""
-    neighbour = quantized_source(end.operation.operands[end.index]) if isinstance(end, Use) else edit.quantized(end)
+    neighbour = quantized_source(edit.value_of(end)) if isinstance(end, Use) else edit.quantized(end)
     return neighbour and params_of(neighbour.type)
 
 

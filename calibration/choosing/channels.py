@@ -39,7 +39,7 @@ class Channels:
         self._unshiftable: list[SSAValue] = []
 
         for use, receivers in find_flows(module).items():
-            self._link(use.operation.operands[use.index], *receivers)
+            self._link(edit.value_of(use), *receivers)
         for state in find_states(module):
             self._link(*state.values)
             self._unshiftable += state.values

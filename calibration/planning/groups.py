@@ -10,6 +10,7 @@ from xdsl.ir import Operation, SSAValue, Use
 from qopt.calibration.observing.observer import Observations
 from qopt.calibration.states import State
 from qopt.dialects.traits import FixedOutput
+from qopt.passes.support import edit
 from qopt.passes.support.constants import float_values
 from qopt.passes.support.masks import INFINITE
 
@@ -51,10 +52,6 @@ def span(range_: Range) -> float:
     return range_[1] - range_[0]
 
 
-def value_of(end: End) -> SSAValue:
-    return end.operation.operands[end.index] if isinstance(end, Use) else end
-
-
 def finite_range(constant: np.ndarray) -> Range:
     """It holds zero, but not what stands for infinity: the padding of a max pool, or a mask."""
     ordinary = abs(constant) < INFINITE
@@ -63,7 +60,7 @@ def finite_range(constant: np.ndarray) -> Range:
 
 def observed_range(ends: Iterable[End], seen: Observations) -> Range:
     ranges = [(0.0, 0.0)]
-    for value in map(value_of, ends):
+    for value in map(edit.value_of, ends):
         if value in seen:
             ranges.append(seen[value].range)
         elif (constant := float_values(value)) is not None:

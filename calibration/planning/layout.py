@@ -10,7 +10,7 @@ from xdsl.ir import Operation, SSAValue, Use
 from qopt.calibration.graph import is_activation, is_conduit
 from qopt.calibration.observing.observer import Observations
 from qopt.calibration.options import Options
-from qopt.calibration.planning.groups import End, Group, Image, observed_range, value_of
+from qopt.calibration.planning.groups import End, Group, Image, observed_range
 from qopt.calibration.planning.masked_logits import without_masks
 from qopt.calibration.planning.packed_state import Packing, find_packings
 from qopt.calibration.planning.sharing import shared_ends
@@ -69,8 +69,12 @@ class Layout:
         uses = [end for end in part if isinstance(end, Use)]
         members = set(values)
         sources = [value for value in values if _is_source(value, self.entries) and value not in self._fed_back]
-        sources += [value_of(use) for use in uses if is_activation(value_of(use)) and value_of(use) not in members]
-        constants = [float_values(value_of(use)) for use in uses]
+        sources += [
+            edit.value_of(use)
+            for use in uses
+            if is_activation(edit.value_of(use)) and edit.value_of(use) not in members
+        ]
+        constants = [float_values(edit.value_of(use)) for use in uses]
         group = Group(
             values, observed_range(part, self.seen), sources, any(c is not None and c.any() for c in constants)
         )
@@ -96,7 +100,7 @@ class Layout:
             self._find_dictated_params(group)
 
     def _groups_touched(self, op: Operation) -> list[Group]:
-        groups = [self.needs.get(use) or self.group_of.get(value_of(use)) for use in op._operand_uses]
+        groups = [self.needs.get(use) or self.group_of.get(edit.value_of(use)) for use in op._operand_uses]
         groups += map(self.group_of.get, op.results)
         return list(dict.fromkeys(filter(None, groups)))
 
@@ -114,7 +118,7 @@ class Layout:
 
     def _describe_packing(self, packing: Packing) -> None:
         carrier = self.needs[packing.parts[0].sources[0]]
-        carrier.parts = [self.group_of[value_of(part.sources[0])] for part in packing.parts]
+        carrier.parts = [self.group_of[edit.value_of(part.sources[0])] for part in packing.parts]
         for group in (carrier, *carrier.parts):
             group.symmetric = True  # All must agree on how zero, the initial state, is stored.
 

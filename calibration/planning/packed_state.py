@@ -42,12 +42,12 @@ def find_packings(states: list[State], seen: Observations) -> list[Packing]:
 
 def _packing(state: State, seen: Observations) -> Packing | None:
     writes = [use for use in state.writes if use not in state.initial_writes]
-    initial = [float_values(use.operation.operands[use.index]) for use in state.initial_writes]
+    initial = [float_values(edit.value_of(use)) for use in state.initial_writes]
     if len(state.reads) != 1 or len(writes) != 1 or any(values is None or values.any() for values in initial):
         return None
     packers, sources = _packers(writes[0])
     unpackers = _unpackers(state.reads[0])
-    values = [use.operation.operands[use.index] for use in sources]
+    values = [edit.value_of(use) for use in sources]
     if len(sources) < 2 or not all(value in seen and is_activation(value) for value in values):
         return None
     extents = [max(map(abs, seen[value].range)) for value in values]
@@ -82,7 +82,7 @@ def _packers(write: Use) -> tuple[list[Operation], list[Use]]:
     """The ops that do nothing but assemble the written value, in an order to run them in, and their operands."""
     ops, sources, pending = [], [], [write]
     for use in pending:
-        value = use.operation.operands[use.index]
+        value = edit.value_of(use)
         if _only_moves(op := edit.producer(value)) and op and len(op.results) == 1 and value.has_one_use():
             ops.append(op)
             pending += [inner for inner in op._operand_uses if is_float(op.operands[inner.index].type)]
@@ -105,7 +105,7 @@ def _follow_labels(
     sources: list[Use], packers: list[Operation], read: SSAValue, unpackers: list[Operation]
 ) -> dict[SSAValue, int]:
     """Fill each source with a label, and run just these ops. Returns the source of each result that has only one."""
-    types = [use.operation.operands[use.index].type for use in sources]
+    types = [edit.value_of(use).type for use in sources]
     function = FuncOp("main", (types, ()))
     block, copies = function.body.block, dict[SSAValue, SSAValue]()
     fed = dict(zip(sources, block.args, strict=True))

@@ -8,7 +8,7 @@ from xdsl.ir import Operation, SSAValue, Use
 from qopt.calibration.graph import activations, is_activation, is_conduit, is_mover
 from qopt.calibration.observing.observer import Observations
 from qopt.calibration.options import Options
-from qopt.calibration.planning.groups import End, observed_range, span, value_of
+from qopt.calibration.planning.groups import End, observed_range, span
 from qopt.calibration.planning.packed_state import Packing
 from qopt.calibration.planning.sums import Sum
 from qopt.calibration.states import State
@@ -71,30 +71,30 @@ def _spare_conversions(
     meeting = dict.fromkeys(use for uses in map(_operands_of_one_scale, ops) if len(uses) > 1 for use in uses)
     uses = [end for part in sharing.parts() for end in part if isinstance(end, Use)]
     for use in uses:
-        if use not in packed and use not in meeting and is_activation(value_of(use)):
-            sharing.join(use, value_of(use))
+        if use not in packed and use not in meeting and is_activation(edit.value_of(use)):
+            sharing.join(use, edit.value_of(use))
     for part in parts:
-        sharing.join(*map(value_of, part.sources), *part.sinks)
+        sharing.join(*map(edit.value_of, part.sources), *part.sinks)
     for use in meeting:
         if (
             use not in packed
-            and is_activation(value_of(use))
+            and is_activation(edit.value_of(use))
             and not (seen and _deserves_own_range(use, sharing, seen))
         ):
-            sharing.join(use, value_of(use))
+            sharing.join(use, edit.value_of(use))
 
 
 def _operands_of_one_scale(op: Operation) -> list[Use]:
     """The operands that must have the parameters of each other, and of any real-valued result."""
     if trait(op, SameScale) or trait(op, Compares):
-        return [use for use in op._operand_uses if is_float(value_of(use).type)]
+        return [use for use in op._operand_uses if is_float(edit.value_of(use).type)]
     roles = trait(op, Recurrent)
     return [op._operand_uses[roles.output_state]] if roles and roles.output_state else []
 
 
 def _deserves_own_range(use: Use, sharing: Partition[End], seen: Observations) -> bool:
     """Whether an operand that meets much larger ones is also read by an op that would suffer from their scale."""
-    own = [end for end in sharing[value_of(use)] if not isinstance(end, Use)]
+    own = [end for end in sharing[edit.value_of(use)] if not isinstance(end, Use)]
     others = (user for value in own for user in edit.users(value) if user is not use.operation)
     if all(is_mover(user) or is_conduit(user) for user in others):
         return False

@@ -7,7 +7,7 @@ from xdsl.ir import Operation, SSAValue
 
 from qopt.dialects.tfl import AssignVariableOp, ReadVariableOp, VarHandleOp
 from qopt.passes.analysis.flow import Flows, find_flows
-from qopt.passes.support.edit import ops_in, producer, uses
+from qopt.passes.support.edit import ops_in, producer, uses, value_of
 
 
 @dataclass(eq=False)
@@ -39,7 +39,7 @@ def find_variables(module: Operation, flows: Flows | None = None) -> list[Variab
     flows = find_flows(module) if flows is None else flows
     neighbours: dict[SSAValue, list[SSAValue]] = {}
     for use, targets in flows.items():
-        source = use.operation.operands[use.index]
+        source = value_of(use)
         for target in targets:
             neighbours.setdefault(source, []).append(target)
             neighbours.setdefault(target, []).append(source)

@@ -48,6 +48,11 @@ def uses(value: SSAValue) -> list[Use]:
     return found
 
 
+def value_of(end: SSAValue | Use) -> SSAValue:
+    """The value that a use reads, or else the value itself."""
+    return end.operation.operands[end.index] if isinstance(end, Use) else end
+
+
 def users(value: SSAValue) -> list[Operation]:
     return [use._operation for use in uses(value)]
 

@@ -23,7 +23,7 @@ def receive_as(value: SSAValue, params: QuantParams) -> None:
 
 
 def send_as(use: Use, params: QuantParams) -> None:
-    given = use.operation.operands[use.index]
+    given = edit.value_of(use)
     value = quantized_source(given) or given
     if params_of(value.type) != params:
         convert = QuantizeOp.of(value, quantized_type(value.type, params), use.operation.location)
