@@ -10,7 +10,7 @@ def test_models_keep_their_operators_and_size(shared):
         original = path.read_bytes()
         copy = export(original)
         assert export(copy) == copy, path.name
-        assert len(copy) < 1.02 * len(original), path.name
+        assert len(copy) < 1.02 * len(original) + 128, path.name  # Aligning buffers adds a few bytes.
         counts = [[len(graph.operators) for graph in unpack(data).subgraphs] for data in (original, copy)]
         assert counts[0] == counts[1], path.name
 
