@@ -25,7 +25,8 @@ def _dialect(name: str) -> Dialect:
 def _pass(name: str) -> type[ModulePass]:
     """The pass under the name that was typed, as xDSL wants it, and taking xDSL's class of `arith.constant` too."""
     from qopt.dialects.arith import ConstantOp
-    from qopt.passes.support import edit, tidy
+    from qopt.passes.cleanup import tidy
+    from qopt.passes.support import edit
 
     found = Registry().find(name)
 

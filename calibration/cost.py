@@ -6,13 +6,13 @@ from math import prod
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
-from qopt.calibration.graph import is_conduit, is_mover
 from qopt.dialects.tensors import shape_of
 from qopt.dialects.tfl import DequantizeOp, QConstOp, QuantizeOp, WhileOp
 from qopt.dialects.traits import Recurrent, Weighted, trait
+from qopt.passes.analysis.graph import is_conduit, is_mover
 from qopt.passes.analysis.reach import reachable_ops
+from qopt.passes.cleanup.tidy import CONSTANTS
 from qopt.passes.support import edit
-from qopt.passes.support.tidy import CONSTANTS
 
 # Microseconds on one core of a desktop machine.
 _PER_STEP, _PER_OP, _PER_WEIGHT = 3.0, 0.08, 4e-5

@@ -7,7 +7,6 @@ from dataclasses import dataclass, field
 from typing import Literal, get_args, get_origin
 
 from qopt.dialects.errors import QoptError
-from qopt.dialects.traits import Targets
 
 Method = Literal[
     "restructure", "merge", "align", "unpack", "equalize", "ranges", "search", "rounding", "bias", "headroom"
@@ -27,7 +26,7 @@ class Options:
     state: Mapping[str, str] = field(default_factory=dict)
     state_as_variables: bool = False
     io: Literal["integer", "float32", "uint8"] = "integer"
-    target: Targets = "all"
+    target: Literal["all", "litert", "micro"] = "all"
     allow_float: bool = False
     keep_float: str | None = None
     without: frozenset[Method] = frozenset()

@@ -6,7 +6,6 @@ from collections import Counter
 from xdsl.dialects.builtin import AnyFloat, ComplexType, ModuleOp, UnitAttr
 from xdsl.ir import Operation
 
-from qopt.calibration.graph import is_conduit
 from qopt.calibration.options import Options
 from qopt.dialects.context import make_context
 from qopt.dialects.errors import QoptError
@@ -15,20 +14,22 @@ from qopt.dialects.quantfork import StatsOp
 from qopt.dialects.tensors import element_type, is_float
 from qopt.dialects.tfl import DequantizeOp, QConstOp, QuantizeOp, TflOp, VarHandleOp
 from qopt.dialects.tfl.interface import location_names
-from qopt.dialects.traits import Compares, Recurrent, Targets, kernel_widths, trait
+from qopt.dialects.traits import Compares, Recurrent, trait
 from qopt.passes.analysis.affine_ops import as_unary
-from qopt.passes.condition_arithmetic import ConditionArithmeticPass
-from qopt.passes.cse import CsePass
-from qopt.passes.expand_for_integer import ExpandForIntegerPass, runs_fused
-from qopt.passes.fold_into_layers import FoldIntoLayersPass
-from qopt.passes.initialize_variables import InitializeVariablesPass
-from qopt.passes.lower_to_levels import is_integer_to_float
-from qopt.passes.recover_slice_updates import RecoverSliceUpdatesPass
-from qopt.passes.separate_accesses import SeparateAccessesPass
-from qopt.passes.split_layers import SplitLayersPass
-from qopt.passes.stage_normalizations import StageNormalizationsPass
+from qopt.passes.analysis.graph import is_conduit
+from qopt.passes.cleanup.cse import CsePass
+from qopt.passes.cleanup.tidy import CONSTANTS
+from qopt.passes.legalize.expand_for_integer import ExpandForIntegerPass, runs_fused
+from qopt.passes.legalize.lower_to_levels import is_integer_to_float
+from qopt.passes.legalize.recover_slice_updates import RecoverSliceUpdatesPass
+from qopt.passes.restructure.condition_arithmetic import ConditionArithmeticPass
+from qopt.passes.restructure.fold_into_layers import FoldIntoLayersPass
+from qopt.passes.restructure.split_layers import SplitLayersPass
+from qopt.passes.restructure.stage_normalizations import StageNormalizationsPass
+from qopt.passes.state.initialize_variables import InitializeVariablesPass
+from qopt.passes.state.separate_accesses import SeparateAccessesPass
 from qopt.passes.support import edit
-from qopt.passes.support.tidy import CONSTANTS
+from qopt.targets import find_target
 
 _MOST_LISTED = 8
 
@@ -93,14 +94,14 @@ def restructure(module: ModuleOp, options: Options) -> None:
         step.apply(make_context(), module)
 
 
-def integer_widths(op: Operation, target: Targets) -> tuple[int, ...]:
+def integer_widths(op: Operation, target: str) -> tuple[int, ...]:
     """The activation widths at which `op` can run, by a kernel, by a look-up table or on its stored integers."""
     if not all(is_float(type_) for type_ in (*op.operand_types, *op.result_types) if _is_real(type_)):
         return ()
     if trait(op, Recurrent) and not runs_fused(op):
         return ()
     is_lowered = op.results and (as_unary(op) or trait(op, Compares) or is_integer_to_float(op))
-    return (8, 16) if is_lowered else kernel_widths(op, target)
+    return (8, 16) if is_lowered else find_target(target).kernel_widths(op)
 
 
 def operator_name(op: Operation) -> str:
@@ -124,7 +125,7 @@ def computes_floats(op: Operation) -> bool:
     return op.name not in CONSTANTS and not is_conduit(op) and any(map(_is_real, (*op.operand_types, *op.result_types)))
 
 
-def _refusal(ops: list[Operation], target: Targets) -> str:
+def _refusal(ops: list[Operation], target: str) -> str:
     counts = Counter(map(operator_name, ops)).most_common(_MOST_LISTED)
     listed = ", ".join(name + f" ({count} ops)" * (count > 1) for name, count in counts)
     where = {"all": "that all targets have", "litert": "on LiteRT", "micro": "on TFLite Micro"}[target]

@@ -82,7 +82,7 @@ def find_states(module: ModuleOp, pairs: Sequence[PairEnds] = ()) -> list[State]
         for pair in pairs
     ]
     for variable in find_variables(module):
-        writes = [assign._operand_uses[1] for assign in variable.assigns]
+        writes = [edit.operand_uses(assign)[1] for assign in variable.assigns]
         initial = [use for use in writes if use.operation in run_once]
         keeps_float = any(edit.KEEP_FLOAT in op.attributes for op in map(edit.producer, variable.handles) if op)
         if variable.reads or writes:
@@ -96,4 +96,4 @@ def find_states(module: ModuleOp, pairs: Sequence[PairEnds] = ()) -> list[State]
 
 
 def _returned(function: FuncOp) -> Sequence[Use]:
-    return cast(Operation, function.body.block.last_op)._operand_uses
+    return edit.operand_uses(cast(Operation, function.body.block.last_op))

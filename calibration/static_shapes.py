@@ -17,9 +17,9 @@ from qopt.dialects.tfl import constant_value
 from qopt.dialects.traits import ShapedBy, trait
 from qopt.formats.flatbuffer import export_model
 from qopt.passes.analysis.flow import find_flows
+from qopt.passes.cleanup.tidy import erase_dead_ops, is_pure
 from qopt.passes.support import edit
-from qopt.passes.support.tidy import erase_dead_ops, is_pure
-from qopt.passes.support.tracing import Trace
+from qopt.passes.support.builder import Trace
 
 _REMEDY = "which TFLite Micro cannot follow; export the model with static shapes, or use --target litert"
 

@@ -10,14 +10,13 @@ from qopt.calibration.running.recording import cut
 from qopt.calibration.running.runner import Runner, RuntimeRefusal
 from qopt.calibration.running.trial import Trial, decibels
 from qopt.dialects.errors import QoptError
-from qopt.dialects.traits import Targets
 
 _MICRO_STEPS = 8
 # Runtimes round differently, but only a kernel that is wrong for a model multiplies the energy of its error so.
 _MOST_EXCESS, _NEGLIGIBLE = 8, 1e-4
 
 
-def litert_runtimes(target: Targets) -> list[Runtime]:
+def litert_runtimes(target: str) -> list[Runtime]:
     """TFLite Micro's kernels round as LiteRT's own do, so those stand in for it when errors are measured."""
     return ["builtin"] if target == "micro" else ["xnnpack", "builtin"]
 
@@ -26,7 +25,7 @@ def has_micro() -> bool:
     return find_spec("tflite_micro") is not None
 
 
-def verify_on_runtimes(model: bytes, reference: bytes, judge: Judge, target: Targets) -> dict[Runtime, Score]:
+def verify_on_runtimes(model: bytes, reference: bytes, judge: Judge, target: str) -> dict[Runtime, Score]:
     """The model's scores on LiteRT. TFLite Micro, which is slow, is given a few steps, if it is installed."""
     runtimes = litert_runtimes(target)
     runtimes[1:1] = ["micro"] if target != "litert" and has_micro() else []

@@ -19,10 +19,10 @@ from qopt.dialects.traits import Weighted, trait
 from qopt.formats.flatbuffer import export_model, read_model
 from qopt.numerics.params import QuantParams
 from qopt.numerics.weight_rounding import assumed_covariance, fitted_scales, round_with_feedback
-from qopt.passes.prepare_quantize_dynamic_range import PrepareQuantizeDynamicRangePass
 from qopt.passes.quantize import QuantizePass
 from qopt.passes.support import edit
 from qopt.passes.support.constants import float_values
+from qopt.passes.weights.prepare_quantize_dynamic_range import PrepareQuantizeDynamicRangePass
 
 if TYPE_CHECKING:
     from qopt.calibration.lowering.pipeline import OnStage
@@ -91,7 +91,7 @@ def compress(
     original = export_model(module)
     compress_weights(module, options, on_stage)
     if options.state_as_variables:
-        from qopt.passes.state_as_variables import StateAsVariablesPass
+        from qopt.passes.state.state_as_variables import StateAsVariablesPass
 
         StateAsVariablesPass(tuple(map("=".join, options.state.items()))).apply(make_context(), module)
     model = bytes(export_model(module))

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
-from typing import Literal, NamedTuple, TypeVar, cast
+from typing import NamedTuple, TypeVar, cast
 
 import numpy as np
 from xdsl.ir import Operation
@@ -12,11 +12,23 @@ from xdsl.traits import OpTrait
 from qopt.numerics.params import Storage
 
 Trait = TypeVar("Trait", bound=OpTrait)
-Targets = Literal["all", "litert", "micro"]
+
+KEEP_FLOAT = "qopt.keep_float"
+"""The attribute of an op that is to stay float, and its constants with it."""
+
+
+@dataclass(frozen=True)
+class QuantizationTrait(OpTrait):
+    """A trait that invites a pass to quantize or rewrite an op."""
 
 
 def trait(op: Operation, kind: type[Trait]) -> Trait | None:
-    """The trait of this kind that `op` has, if any. Unlike `op.get_trait`, this takes constant time."""
+    """The trait of this kind that `op` has, if any. Unlike `op.get_trait`, this takes constant time.
+
+    An op marked `KEEP_FLOAT` has no `QuantizationTrait`, which is how passes come to leave it alone.
+    """
+    if op.attributes and KEEP_FLOAT in op.attributes and issubclass(kind, QuantizationTrait):
+        return None
     return cast("Trait | None", _class_trait(type(op), kind))
 
 
@@ -26,28 +38,20 @@ def _class_trait(op_class: type[Operation], kind: type[OpTrait]) -> OpTrait | No
 
 
 @dataclass(frozen=True)
-class Quantizable(OpTrait):
+class Quantizable(QuantizationTrait):
     """LiteRT's converter lets the op take and give quantized tensors. Whether a kernel exists is for `Kernels`."""
 
 
 @dataclass(frozen=True)
-class Kernels(OpTrait):
+class Kernels(QuantizationTrait):
     """The widths of signed activations for which each runtime has a correct integer kernel."""
 
     litert: tuple[int, ...] = (8, 16)
     micro: tuple[int, ...] = (8, 16)
 
 
-def kernel_widths(op: Operation, target: Targets) -> tuple[int, ...]:
-    """The activation widths at which `op` runs on the target, or on all."""
-    kernels = trait(op, Kernels) or Kernels((), ())
-    if target == "all":
-        return tuple(bits for bits in kernels.litert if bits in kernels.micro)
-    return getattr(kernels, target)
-
-
 @dataclass(frozen=True)
-class SameScale(OpTrait):
+class SameScale(QuantizationTrait):
     """The kernel does not rescale: all real-valued operands and results share one scale and zero point.
 
     `in_converter` is false where the kernels need this but LiteRT's converter does not enforce it.
@@ -73,7 +77,7 @@ class ShapedBy(OpTrait):
 
 
 @dataclass(frozen=True)
-class FixedOutput(OpTrait):
+class FixedOutput(QuantizationTrait):
     """The kernel dictates the result's parameters: these at int8, and `scale16` with zero point 0 at int16.
 
     `converter16` is the scale and zero point that LiteRT's converter gives at int16, where it departs from that.
@@ -86,7 +90,7 @@ class FixedOutput(OpTrait):
 
 
 @dataclass(frozen=True)
-class Weighted(OpTrait):
+class Weighted(QuantizationTrait):
     """The op sums products of two operands, and may add a bias whose scale is the product of theirs.
 
     `channel_axis` is the weights' axis of output channels, or None if they take one scale only.
@@ -101,14 +105,14 @@ class Weighted(OpTrait):
 
 
 @dataclass(frozen=True)
-class Coefficients(OpTrait):
+class Coefficients(QuantizationTrait):
     """LiteRT's converter gives this constant operand the narrow range of weights, though nothing is summed."""
 
     operand: int
 
 
 @dataclass(frozen=True)
-class Pointwise(OpTrait):
+class Pointwise(QuantizationTrait):
     """The op applies `function` to its operands element by element.
 
     So a look-up table can stand in for it, and input range where the function is flat is wasted.
@@ -123,19 +127,19 @@ class FailsBelowZero(OpTrait):
 
 
 @dataclass(frozen=True)
-class Compares(OpTrait):
+class Compares(QuantizationTrait):
     """The op compares its two operands, so under one scale their stored integers give the same answer."""
 
 
 @dataclass(frozen=True)
-class Linear(OpTrait):
+class Linear(QuantizationTrait):
     """The op is linear in each of its two operands: it sums them, or else it is their `product`."""
 
     product: bool = False
 
 
 @dataclass(frozen=True)
-class Homogeneous(OpTrait):
+class Homogeneous(QuantizationTrait):
     """Scaling each channel of the operands scales that of the results alike, if the last axis keeps its size."""
 
 
@@ -147,7 +151,7 @@ class IgnoresBelowPeak(OpTrait):
 
 
 @dataclass(frozen=True)
-class DynamicRange(OpTrait):
+class DynamicRange(QuantizationTrait):
     """These constant operands may be stored quantized; if `kernel`, the op takes them so beside float inputs.
 
     `always` marks an op that is handed its quantized weights in any kind of quantization, even of weights only.
@@ -178,7 +182,7 @@ class Bias(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Recurrent(OpTrait):
+class Recurrent(QuantizationTrait):
     """The roles of a fused recurrent op's operands. All weights are symmetric and have one scale.
 
     Of the `biases` listed for one operand, the first applies whose factors the op has. `output_state` has the result's

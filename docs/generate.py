@@ -6,10 +6,10 @@ from pathlib import Path
 
 from qopt.dialects import tfl
 from qopt.dialects.traits import Compares, FixedOutput, Kernels, Pointwise, Recurrent, SameScale, Weighted
+from qopt.passes.legalize.cells import CELLS
+from qopt.passes.legalize.identities import CHEAP, COSTLY
 from qopt.passes.pipeline import option_fields
 from qopt.passes.registry import built_in_passes
-from qopt.passes.support.cells import CELLS
-from qopt.passes.support.identities import CHEAP, COSTLY
 from qopt.tools.driver.help import option_help
 
 NOTICE = "<!-- Written by docs/generate.py from the code. Change that, and run it again. -->\n"

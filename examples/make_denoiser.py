@@ -16,8 +16,8 @@ from qopt import api
 from qopt.dialects.tensors import tensor_type
 from qopt.dialects.tfl import interface
 from qopt.formats.flatbuffer import export_model
-from qopt.passes.support.initial_state import InitialState
-from qopt.passes.support.tracing import Trace, Traced
+from qopt.passes.state.initial_state import InitialState
+from qopt.passes.support.builder import Trace, Traced
 
 FRAME, HISTORY, HIDDEN = 16, 48, 32
 FEATURES = FRAME + HISTORY + HIDDEN

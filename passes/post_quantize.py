@@ -13,14 +13,14 @@ from qopt.dialects.quant import params_of
 from qopt.dialects.tensors import shape_of
 from qopt.dialects.tfl import QConstOp, QuantizeOp, constant_value
 from qopt.dialects.traits import FixedOutput, Quantizable, Rearranges, Recurrent, SameScale, StateOperands, trait
-from qopt.passes.analysis.behaviour import custom_code, permutation, shares_scale
 from qopt.passes.analysis.flow import called_functions, function_name
+from qopt.passes.cleanup.tidy import erase_dead_ops, gather_constants, tidy
+from qopt.passes.fusion.fusion import quantized_source
+from qopt.passes.fusion.volatile import remove_volatile_pairs
+from qopt.passes.scales.constraints import custom_code, permutation, shares_scale
 from qopt.passes.support import edit
 from qopt.passes.support.constants import stored_constant
-from qopt.passes.support.fusion import quantized_source
 from qopt.passes.support.options import custom_op_flags
-from qopt.passes.support.tidy import erase_dead_ops, gather_constants, tidy
-from qopt.passes.support.volatile import remove_volatile_pairs
 
 
 def _may_rescale(op: Operation) -> bool:
@@ -34,7 +34,7 @@ def _may_rescale(op: Operation) -> bool:
 
 def _fold_requantize(quantize: Operation) -> None:
     """quantize(op(...))  becomes  op(...), where both give one integer type"""
-    value, wanted = quantize._operands[0], quantize.results[0].type
+    value, wanted = quantize.operands[0], quantize.results[0].type
     source, old, new = edit.producer(value), params_of(value.type), params_of(wanted)
     if source and old and new and old.storage[:2] == new.storage[:2] and value.has_one_use() and _may_rescale(source):
         edit.retype(value, wanted)
@@ -61,7 +61,7 @@ def _fold(function: Operation) -> bool:
     for op in edit.ops_in(function):
         if type(op) is QuantizeOp:
             _fold_requantize(op)
-        elif (kind := trait(op, Rearranges)) and type(edit.producer(op._operands[0])) is QConstOp:
+        elif (kind := trait(op, Rearranges)) and type(edit.producer(op.operands[0])) is QConstOp:
             folded |= _fold_rearranged_constant(op, kind)
     return folded
 

@@ -19,14 +19,14 @@ from qopt.dialects.traits import Recurrent, trait
 from qopt.numerics import ranges
 from qopt.numerics.params import QuantParams, Storage
 from qopt.passes.analysis.flow import function_name
-from qopt.passes.analysis.scales import Policy, Propagation, has_own_range
-from qopt.passes.analysis.statistics import overruled_statistics
+from qopt.passes.cleanup.tidy import respelled, tidy, use_arith_constants
+from qopt.passes.scales.pairs import write_scales
+from qopt.passes.scales.propagation import Policy, Propagation, has_own_range
+from qopt.passes.scales.recurrent import prepare_recurrent
+from qopt.passes.scales.statistics import overruled_statistics
 from qopt.passes.support import edit
 from qopt.passes.support.constants import float_attr
 from qopt.passes.support.options import QdqMode
-from qopt.passes.support.pairs import write_scales
-from qopt.passes.support.recurrent import prepare_recurrent
-from qopt.passes.support.tidy import respelled, tidy, use_arith_constants
 
 
 def _drop_overruled_statistics(statistics: list[Operation]) -> None:

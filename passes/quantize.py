@@ -14,13 +14,13 @@ from qopt.dialects.tfl import ConstOp, DequantizeOp, QuantizeOp
 from qopt.dialects.tfl.interface import location_names
 from qopt.dialects.traits import DynamicRange, Kernels, Quantizable, SameScale, trait
 from qopt.numerics.params import QuantParams
-from qopt.passes.analysis.behaviour import custom_code, is_quantizable
+from qopt.passes.cleanup.tidy import erase_dead_ops, gather_constants, respelled
+from qopt.passes.fusion.fusion import Fusion, full_fusion, fuse, hybrid_fusion, quantized_source
+from qopt.passes.fusion.numeric_verify import Verification
+from qopt.passes.scales.constraints import custom_code, is_quantizable
 from qopt.passes.support import edit
 from qopt.passes.support.constants import float_attr, quantized_constant
-from qopt.passes.support.fusion import Fusion, full_fusion, fuse, hybrid_fusion, quantized_source
 from qopt.passes.support.options import QdqMode, custom_op_flags
-from qopt.passes.support.tidy import erase_dead_ops, gather_constants, respelled
-from qopt.passes.support.verification import Verification
 
 _CONVERSIONS = QuantizeOp, DequantizeOp
 _TRUE = BoolAttr.from_bool(True)
@@ -28,7 +28,7 @@ _TRUE = BoolAttr.from_bool(True)
 
 def _skip_round_trip(quantize: Operation, requantize: bool) -> None:
     """quantize(dequantize(x))  becomes  x, if that has the type, or else perhaps  quantize(x)"""
-    source = edit.dequantized(quantize._operands[0])
+    source = edit.dequantized(quantize.operands[0])
     if source is not None and source.type == quantize.results[0].type:
         edit.replace(quantize, source)
     elif source is not None and requantize and params_of(source.type):
@@ -37,7 +37,7 @@ def _skip_round_trip(quantize: Operation, requantize: bool) -> None:
 
 def _round_unused_results(op: Operation) -> None:
     """Of a split, say, nothing quantizes the parts that nothing uses. They take the operand's parameters."""
-    source = next(filter(None, map(quantized_source, op._operands)), None)
+    source = next(filter(None, map(quantized_source, op.operands)), None)
     for result in op.results if source and not edit.is_unused(op) else ():
         if source and result.first_use is None and is_float(result.type):
             edit.make_pair(result, cast(QuantParams, params_of(source.type)))
@@ -48,10 +48,10 @@ def _restore_constant(dequantize: Operation, any_kind: bool) -> bool:
 
     LiteRT does so only for an `arith.constant`, as its own passes leave them. A model's own rounding stays.
     """
-    quantize = edit.producer(dequantize._operands[0])
-    if type(quantize) is not QuantizeOp or float_attr(quantize._operands[0]) is None:
+    quantize = edit.producer(dequantize.operands[0])
+    if type(quantize) is not QuantizeOp or float_attr(quantize.operands[0]) is None:
         return False
-    constant = cast(Operation, quantize._operands[0].owner)
+    constant = cast(Operation, quantize.operands[0].owner)
     if type(constant) is ConstOp and not any_kind:
         return False
     edit.substitute(dequantize, respelled(constant, ConstOp))
@@ -60,7 +60,7 @@ def _restore_constant(dequantize: Operation, any_kind: bool) -> bool:
 
 def _quantize_constant(quantize: Operation, legacy: bool) -> None:
     """quantize(constant)  becomes  a quantized constant"""
-    value, qtype = quantize._operands[0], quantize.results[0].type
+    value, qtype = quantize.operands[0], quantize.results[0].type
     attr, params = float_attr(value), params_of(qtype)
     if attr is not None and params and shape_of(attr.type) == shape_of(qtype) and params.fits(shape_of(qtype)):
         constant = quantized_constant(cast(Operation, value.owner), qtype, legacy)
@@ -141,7 +141,7 @@ class QuantizePass(ModulePass):
                 _skip_round_trip(op, requantize)
             elif self.integer_only and len(op.results) > 1 and trait(op, SameScale):
                 _round_unused_results(op)
-            is_candidate = op._operands and op.results and type(op) not in _CONVERSIONS
+            is_candidate = op.operands and op.results and type(op) not in _CONVERSIONS
             fusion = self._fusion(op, weight_only_customs) if is_candidate else None
             if fusion is None:
                 if verification and op.parent:
@@ -185,7 +185,7 @@ class QuantizePass(ModulePass):
             gather_constants(function)
             erase_dead_ops(function)
         for op in ops:
-            if type(op) is QuantizeOp and op.parent and is_float(op._operands[0].type):
+            if type(op) is QuantizeOp and op.parent and is_float(op.operands[0].type):
                 _quantize_constant(op, self.legacy_quantize)
 
     def _stays_quantized(self, dequantize: Operation, weight_only_customs: dict[str, bool]) -> bool:

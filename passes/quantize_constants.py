@@ -18,9 +18,10 @@ from qopt.dialects.traits import StateOperands, Weighted, trait
 from qopt.formats.flatbuffer import extras
 from qopt.numerics.blocks import without_repeats
 from qopt.passes.support import edit
-from qopt.passes.support.constant_report import Ledger, Outcome, file_size, format_report
-from qopt.passes.support.encodings import Encoded, as_fill, as_grid, as_table
-from qopt.passes.support.tracing import Trace, Traced
+from qopt.passes.support.builder import Trace, Traced
+from qopt.passes.weights.constant_report import Ledger, Outcome, file_size, format_report
+from qopt.passes.weights.encodings import Encoded, as_fill, as_grid, as_table
+from qopt.targets import Form, find_target
 
 # A channel's scale and zero point take 12 bytes. Weights repay that sooner, as their channels differ most.
 _VALUES_PER_WEIGHT_CHANNEL = 8
@@ -49,7 +50,7 @@ class QuantizeConstantsPass(ModulePass):
     )
     min_size: int = field(default=1024, metadata={"help": "Leave constants with fewer elements alone."})
     per_axis: bool = field(default=True, metadata={"help": "Allow a scale for each channel."})
-    target: Literal["all", "litert"] = field(
+    target: str = field(
         default="all",
         metadata={"help": "With litert, channels are scaled once and not at each step, which TFLite Micro gets wrong."},
     )
@@ -99,7 +100,8 @@ class QuantizeConstantsPass(ModulePass):
         if self.mode == "kmeans" or not extent.finite or extent.peak > _FLOAT32_MAX / 4:
             return as_table(trace, values, self.bits)
         axis = self._channel_axis(constant, values.shape) if self.per_axis else None
-        return as_grid(trace, values, self.bits, self.mode == "symmetric", axis, micro=self.target != "litert")
+        micro = Form.PER_AXIS_DEQUANTIZE in find_target(self.target).avoids
+        return as_grid(trace, values, self.bits, self.mode == "symmetric", axis, micro=micro)
 
     def _channel_axis(self, constant: SSAValue, shape: tuple[int, ...]) -> int | None:
         size = prod(shape)

@@ -16,8 +16,8 @@ from qopt.dialects.tf_type import ResourceType
 from qopt.dialects.tfl import AssignVariableOp, QuantizeOp, ReadVariableOp, VarHandleOp
 from qopt.numerics.params import QuantParams
 from qopt.passes.analysis.variables import Variable, find_variables
+from qopt.passes.state.ends import receive_as, send_as
 from qopt.passes.support import edit
-from qopt.passes.support.ends import receive_as, send_as
 
 
 class Choice(NamedTuple):
@@ -140,6 +140,6 @@ class QuantizeVariablesPass(ModulePass):
         # Assigns come last, so that one fed by a read sees the read's quantized value.
         for variable, params in chosen:
             for assign in variable.assigns:
-                send_as(assign._operand_uses[1], params)
+                send_as(edit.operand_uses(assign)[1], params)
         for function in changed:
             edit.update_signature(function)

@@ -1,7 +1,8 @@
 """Finds passes by name, importing only those that a run uses.
 
-A built-in pass is the ModulePass in `passes/<its name, with underscores>.py`. Others come from files that the
-user loads, and from the `qopt.passes` entry points of installed packages.
+A built-in pass is the ModulePass in `<its name, with underscores>.py`, in `passes/` itself or in the folder whose
+`PASSES` lists it. Others come from files that the user loads, and from the `qopt.passes` entry points of installed
+packages.
 """
 
 import os
@@ -58,17 +59,30 @@ def built_in_passes() -> dict[str, type[ModulePass]]:
     return {name: found for name in built_in_names() if (found := _built_in(name))}
 
 
-@cache
 def built_in_names() -> list[str]:
-    """The short names of qopt's own passes, read off their files."""
-    stems = {file[:-3] for file in os.listdir(os.path.dirname(__file__)) if file.endswith(".py")}
-    return sorted(stem.replace("_", "-") for stem in stems - {"__init__", "pipeline", "registry"})
+    """The short names of qopt's own passes."""
+    return sorted(_packages())
+
+
+@cache
+def _packages() -> dict[str, str]:
+    """The package that holds each built-in pass."""
+    found = {}
+    for entry in os.scandir(os.path.dirname(__file__)):
+        if entry.name.startswith("_") or entry.name in ("pipeline.py", "registry.py"):
+            continue
+        if entry.is_dir():
+            package = f"qopt.passes.{entry.name}"
+            found |= dict.fromkeys(getattr(import_module(package), "PASSES", ()), package)
+        elif entry.name.endswith(".py"):
+            found[entry.name.removesuffix(".py").replace("_", "-")] = "qopt.passes"
+    return found
 
 
 def _built_in(name: str) -> type[ModulePass] | None:
-    if name not in built_in_names():
+    if name not in _packages():
         return None
-    return _passes_in(import_module(f"qopt.passes.{name.replace('-', '_')}")).get(name)
+    return _passes_in(import_module(f"{_packages()[name]}.{name.replace('-', '_')}")).get(name)
 
 
 def _passes_in(module: ModuleType) -> dict[str, type[ModulePass]]:

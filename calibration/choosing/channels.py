@@ -7,17 +7,16 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
-from qopt.calibration.graph import is_conduit, is_mover
 from qopt.calibration.states import find_states
 from qopt.dialects.tensors import is_float, shape_of
 from qopt.dialects.tfl import TflOp, constant_value
 from qopt.dialects.traits import Homogeneous, Rearranges, trait
-from qopt.passes.analysis.flow import find_flows
+from qopt.passes.analysis.flow import entry_functions, find_flows
+from qopt.passes.analysis.graph import is_conduit, is_mover
+from qopt.passes.analysis.layers import ACTIVATION, Layer, channel_runs, channels
+from qopt.passes.cleanup.tidy import CONSTANTS
 from qopt.passes.support import edit
 from qopt.passes.support.constants import float_values
-from qopt.passes.support.initial_state import entry_functions
-from qopt.passes.support.layers import ACTIVATION, Layer, channel_runs, channels
-from qopt.passes.support.tidy import CONSTANTS
 
 _LONGEST_PERIOD = 1 << 16
 

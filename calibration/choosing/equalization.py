@@ -10,11 +10,11 @@ from xdsl.ir import Operation
 
 from qopt.calibration.choosing.channels import Channels
 from qopt.calibration.choosing.headroom import likely_peaks
-from qopt.calibration.graph import Copy
 from qopt.calibration.observing.observer import Seen
 from qopt.calibration.planning.layout import Layout
-from qopt.passes.support.layers import Layer
-from qopt.passes.support.tidy import erase_dead_ops
+from qopt.passes.analysis.graph import Copy
+from qopt.passes.analysis.layers import Layer
+from qopt.passes.cleanup.tidy import erase_dead_ops
 
 # A channel that calibration saw little of may go further on other data, so it is not stretched all the way.
 _STRENGTH, _MOST_GAIN = 0.65, 8

@@ -10,7 +10,6 @@ from xdsl.ir import Operation, SSAValue
 
 from qopt.calibration.choosing.bench import Bench, Pace
 from qopt.calibration.choosing.growth import Growth, run_long
-from qopt.calibration.graph import Copy, activations, is_conduit, is_mover
 from qopt.calibration.observing.observer import Observer
 from qopt.calibration.options import Options
 from qopt.calibration.planning.layout import Layout
@@ -25,6 +24,7 @@ from qopt.calibration.running.trial import Trial
 from qopt.calibration.states import PairEnds, find_states
 from qopt.dialects.tensors import is_float
 from qopt.dialects.traits import IgnoresBelowPeak, Linear, Pointwise, Recurrent, Weighted, trait
+from qopt.passes.analysis.graph import Copy, activations, is_conduit, is_mover
 from qopt.passes.support import edit
 
 

@@ -6,16 +6,16 @@ from typing import NamedTuple, cast
 import numpy as np
 from xdsl.ir import Operation, SSAValue
 
-from qopt.calibration.graph import is_conduit, is_mover
 from qopt.calibration.planning.groups import Group, Range, span
 from qopt.calibration.planning.layout import Layout
 from qopt.calibration.planning.plan import Plan, widest_range
 from qopt.dialects.tfl import TflOp
 from qopt.dialects.traits import IgnoresBelowPeak, Linear, trait
 from qopt.passes.analysis.affine_ops import as_unary
+from qopt.passes.analysis.graph import is_conduit, is_mover
+from qopt.passes.analysis.layers import ACTIVATION
 from qopt.passes.support import edit
 from qopt.passes.support.constants import float_values
-from qopt.passes.support.layers import ACTIVATION
 
 _MOST_POINTS = 4096
 _EDGES = 0.9 ** np.arange(100)

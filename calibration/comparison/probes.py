@@ -8,7 +8,6 @@ from xdsl.dialects.builtin import ModuleOp, UnknownLoc
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
 
-from qopt.calibration.graph import Copy
 from qopt.calibration.running.engines import Runtime
 from qopt.calibration.running.ports import ADDED_PREFIX, Port
 from qopt.calibration.running.runner import Protocol, Runner
@@ -17,11 +16,12 @@ from qopt.dialects.context import make_context
 from qopt.dialects.tfl import interface
 from qopt.formats.flatbuffer import export_model
 from qopt.formats.flatbuffer.names import unique_names
+from qopt.passes.analysis.flow import entry_functions
+from qopt.passes.analysis.graph import Copy
 from qopt.passes.analysis.reach import reachable_ops
 from qopt.passes.analysis.variables import find_variables
-from qopt.passes.initialize_variables import InitializeVariablesPass
-from qopt.passes.support.initial_state import entry_functions
-from qopt.passes.support.tracing import Trace
+from qopt.passes.state.initialize_variables import InitializeVariablesPass
+from qopt.passes.support.builder import Trace
 
 
 class Probe(NamedTuple):

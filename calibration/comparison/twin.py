@@ -9,7 +9,6 @@ from xdsl.dialects.builtin import ModuleOp, f32
 from xdsl.ir import Operation, SSAValue
 
 from qopt.calibration.cost import elements
-from qopt.calibration.graph import Copy, is_conduit, is_mover
 from qopt.calibration.observing.simulation import with_rounding
 from qopt.calibration.preparation import operator_name
 from qopt.dialects.context import make_context
@@ -20,11 +19,12 @@ from qopt.dialects.traits import Linear, trait
 from qopt.formats.flatbuffer import export_model
 from qopt.numerics.affine import along_axis
 from qopt.numerics.params import QuantParams
-from qopt.passes.initialize_variables import InitializeVariablesPass
+from qopt.passes.analysis.flow import entry_functions
+from qopt.passes.analysis.graph import Copy, is_conduit, is_mover
+from qopt.passes.state.initialize_variables import InitializeVariablesPass
 from qopt.passes.support import edit
+from qopt.passes.support.builder import Trace
 from qopt.passes.support.constants import dequantized_constant
-from qopt.passes.support.initial_state import entry_functions
-from qopt.passes.support.tracing import Trace
 
 _MOST_BITS = 16  # What rounding to more loses is lost in float32 too.
 _AVERAGING_OPTIONS = {"filter_height", "align_corners"}

@@ -4,7 +4,6 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import ReturnOp
 from xdsl.ir import Operation, SSAValue, Use
 
-from qopt.calibration.graph import Copy, defined_by, is_conduit
 from qopt.calibration.lowering.forms import Form, Forms, with_sign
 from qopt.calibration.lowering.layer_operands import LayerOperands
 from qopt.calibration.lowering.recurrent_operands import recurrent_operands
@@ -13,11 +12,13 @@ from qopt.calibration.planning.groups import Group, finite_range
 from qopt.calibration.planning.plan import Plan, fixed_params, range_params
 from qopt.dialects.tensors import is_float
 from qopt.dialects.tfl import TflOp
-from qopt.dialects.traits import FixedOutput, Recurrent, kernel_widths, trait
+from qopt.dialects.traits import FixedOutput, Recurrent, trait
 from qopt.numerics.params import QuantParams
+from qopt.passes.analysis.graph import Copy, defined_by, is_conduit
+from qopt.passes.cleanup.tidy import erase_dead_ops
 from qopt.passes.support import edit
 from qopt.passes.support.constants import float_values
-from qopt.passes.support.tidy import erase_dead_ops
+from qopt.targets import find_target
 
 
 def annotate(plan: Plan, rounder: WeightRounder) -> ModuleOp:
@@ -69,7 +70,7 @@ class _Annotator:
             return Form.rounded(copied, self._port_params(value, group))
         bits = plan.op_bits(op) if op in self.integer_ops else plan.bits(group)
         carrier = next(
-            filter(lambda needed: needed and needed.parts, map(self.layout.needs.get, op._operand_uses)), None
+            filter(lambda needed: needed and needed.parts, map(self.layout.needs.get, edit.operand_uses(op))), None
         )
         if carrier and carrier is not group:
             return Form.rounded(copied, plan.params(carrier, bits)).relabelled(plan.params(group, bits))
@@ -83,7 +84,7 @@ class _Annotator:
 
     def _set_operands(self, op: Operation) -> None:
         constants = self._constant_operands(op) if op in self.integer_ops else {}
-        for use, value in zip(op._operand_uses, op.operands, strict=True):
+        for use, value in zip(edit.operand_uses(op), op.operands, strict=True):
             if use.index in constants or is_float(value.type):
                 edit.set_operand(self.copy.ops[op], use.index, constants.get(use.index) or self._operand(use).value)
 
@@ -109,7 +110,7 @@ class _Annotator:
             return convert(born, plan.params(own, bits)).relabelled(plan.params(needed, bits))
         if needed:
             return convert(born, plan.params(needed, bits))
-        goes_into_table = not own and bits not in kernel_widths(op, self.layout.options.target)
+        goes_into_table = not own and bits not in find_target(self.layout.options.target).kernel_widths(op)
         return born if goes_into_table else convert(born, self.forms.operand_params(op, use.index, bits))
 
     def _output(self, use: Use, born: Form, group: Group | None) -> Form:

@@ -10,8 +10,8 @@ from qopt.calibration.planning.plan import Plan, range_params
 from qopt.dialects.traits import Weighted, trait
 from qopt.numerics.params import QuantParams, Storage
 from qopt.passes.support import edit
+from qopt.passes.support.builder import Trace, Traced
 from qopt.passes.support.constants import float_values
-from qopt.passes.support.tracing import Trace, Traced
 
 _INT8, _UINT8, _INT16 = Storage.of(8), Storage.of(8, signed=False), Storage.of(16)
 

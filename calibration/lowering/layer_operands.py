@@ -5,17 +5,17 @@ from typing import cast
 import numpy as np
 from xdsl.ir import Operation, SSAValue
 
-from qopt.calibration.graph import Copy
 from qopt.calibration.lowering.forms import Forms
 from qopt.calibration.lowering.weights import Rounded, Terms, WeightRounder, has_bias, total_bias
 from qopt.calibration.planning.sums import Sum
 from qopt.dialects.traits import Weighted, trait
 from qopt.numerics.params import QuantParams
 from qopt.numerics.ranges import bias_params
+from qopt.passes.analysis.graph import Copy
+from qopt.passes.analysis.layers import ACTIVATION, Layer, bias_operand
 from qopt.passes.support import edit
+from qopt.passes.support.builder import Trace, Traced
 from qopt.passes.support.constants import float_values
-from qopt.passes.support.layers import ACTIVATION, Layer, bias_operand
-from qopt.passes.support.tracing import Trace, Traced
 
 _BIAS_BITS = {8: 32, 16: 64}
 

@@ -10,13 +10,13 @@ from qopt.calibration.lowering.weights import WeightRounder
 from qopt.calibration.options import Options
 from qopt.calibration.planning.plan import Plan
 from qopt.dialects.context import make_context
-from qopt.passes.lower_to_levels import LowerToLevelsPass
-from qopt.passes.lower_to_lookup import LowerToLookupPass
+from qopt.passes.legalize.lower_to_levels import LowerToLevelsPass
+from qopt.passes.legalize.lower_to_lookup import LowerToLookupPass
 from qopt.passes.quantize import QuantizePass
-from qopt.passes.quantize_boundaries import QuantizeBoundariesPass
 from qopt.passes.quantize_variables import QuantizeVariablesPass
-from qopt.passes.separate_accesses import SeparateAccessesPass
-from qopt.passes.state_as_variables import move_state_into_variables
+from qopt.passes.state.quantize_boundaries import QuantizeBoundariesPass
+from qopt.passes.state.separate_accesses import SeparateAccessesPass
+from qopt.passes.state.state_as_variables import move_state_into_variables
 
 OnStage = Callable[[str, ModuleOp], None]
 """Is shown the module after each stage, with the stage's name."""

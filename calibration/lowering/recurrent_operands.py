@@ -4,7 +4,6 @@ from typing import cast
 
 from xdsl.ir import Operation, SSAValue
 
-from qopt.calibration.graph import Copy
 from qopt.calibration.lowering.layer_operands import stored_bias, stored_weights
 from qopt.calibration.lowering.weights import WeightRounder
 from qopt.calibration.observing.observer import Seen
@@ -14,9 +13,10 @@ from qopt.dialects.tensors import tensor_type
 from qopt.dialects.traits import Recurrent, trait
 from qopt.numerics.params import QuantParams
 from qopt.numerics.ranges import cell_params
+from qopt.passes.analysis.graph import Copy
 from qopt.passes.support import edit
+from qopt.passes.support.builder import Trace
 from qopt.passes.support.constants import float_values
-from qopt.passes.support.tracing import Trace
 
 # The integer LSTM kernels take a cell state within these bounds, and hold their gates at this scale.
 _LEAST_CELL_BOUND, _MOST_CELL_BOUND, _GATE_SCALE = 1.0, 64.0, 2.0**-12

@@ -13,8 +13,8 @@ from qopt.dialects.traits import DynamicRange, trait
 from qopt.numerics.params import QuantParams, Storage
 from qopt.numerics.ranges import weight_params
 from qopt.numerics.weight_rounding import covariance_of, round_with_feedback
+from qopt.passes.analysis.layers import Layer, bias_operand
 from qopt.passes.support import edit
-from qopt.passes.support.layers import Layer, bias_operand
 
 _MOST_COLUMNS, _MOST_ROWS = 2048, 4096
 _LEAST_SAMPLES, _MOST_SAMPLES = 32, 1 << 17

@@ -6,11 +6,11 @@ from typing import cast
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 
-from qopt.calibration.graph import Copy
 from qopt.formats.flatbuffer import export_model
 from qopt.numerics.params import QuantParams
+from qopt.passes.analysis.graph import Copy
 from qopt.passes.support import edit
-from qopt.passes.support.tracing import Trace
+from qopt.passes.support.builder import Trace
 
 
 def with_rounding(module: ModuleOp, rounded: Mapping[SSAValue, QuantParams]) -> bytes:

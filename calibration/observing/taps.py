@@ -13,14 +13,15 @@ from xdsl.dialects.builtin import ModuleOp, UnknownLoc
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, Operation, SSAValue
 
-from qopt.calibration.graph import Copy
 from qopt.dialects.tensors import shape_of
 from qopt.dialects.tfl import TflOp, interface
 from qopt.dialects.traits import StateOperands, trait
 from qopt.formats.flatbuffer import export_model
-from qopt.passes.support import cells, edit
-from qopt.passes.support.initial_state import entry_functions
-from qopt.passes.support.tracing import Trace, Traced
+from qopt.passes.analysis.flow import entry_functions
+from qopt.passes.analysis.graph import Copy
+from qopt.passes.legalize import cells
+from qopt.passes.support import edit
+from qopt.passes.support.builder import Trace, Traced
 
 _RECENT_ELEMENTS, _MOST_RECENT_ROWS = 1 << 14, 8
 UNUSED_ROW = np.float32(np.inf)

@@ -10,9 +10,9 @@ from xdsl.ir import Operation, SSAValue, Use
 from qopt.calibration.observing.observer import Observations
 from qopt.calibration.states import State
 from qopt.dialects.traits import FixedOutput
+from qopt.passes.legalize.masks import INFINITE
 from qopt.passes.support import edit
 from qopt.passes.support.constants import float_values
-from qopt.passes.support.masks import INFINITE
 
 Range = tuple[float, float]
 End = SSAValue | Use

@@ -7,7 +7,6 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import ReturnOp
 from xdsl.ir import Operation, SSAValue, Use
 
-from qopt.calibration.graph import is_activation, is_conduit
 from qopt.calibration.observing.observer import Observations
 from qopt.calibration.options import Options
 from qopt.calibration.planning.groups import End, Group, Image, observed_range
@@ -20,11 +19,12 @@ from qopt.dialects.tensors import is_float
 from qopt.dialects.tfl import TflOp
 from qopt.dialects.traits import FixedOutput, SameScale, Weighted, trait
 from qopt.passes.analysis.affine_ops import as_affine
+from qopt.passes.analysis.flow import entry_functions
+from qopt.passes.analysis.graph import is_activation, is_conduit
+from qopt.passes.analysis.layers import ACTIVATION
+from qopt.passes.cleanup.tidy import CONSTANTS
 from qopt.passes.support import edit
 from qopt.passes.support.constants import float_values
-from qopt.passes.support.initial_state import entry_functions
-from qopt.passes.support.layers import ACTIVATION
-from qopt.passes.support.tidy import CONSTANTS
 
 
 class Layout:
@@ -100,7 +100,7 @@ class Layout:
             self._find_dictated_params(group)
 
     def _groups_touched(self, op: Operation) -> list[Group]:
-        groups = [self.needs.get(use) or self.group_of.get(edit.value_of(use)) for use in op._operand_uses]
+        groups = [self.needs.get(use) or self.group_of.get(edit.value_of(use)) for use in edit.operand_uses(op)]
         groups += map(self.group_of.get, op.results)
         return list(dict.fromkeys(filter(None, groups)))
 

@@ -7,14 +7,14 @@ from typing import cast
 import numpy as np
 from xdsl.ir import Operation, SSAValue
 
-from qopt.calibration.graph import is_activation, is_mover
 from qopt.calibration.observing.observer import Observations, Seen
 from qopt.dialects.tensors import is_float
 from qopt.dialects.tfl import TflOp
 from qopt.dialects.traits import IgnoresBelowPeak, Linear, trait
+from qopt.passes.analysis.graph import is_activation, is_mover
+from qopt.passes.legalize.masks import INFINITE, MASK
 from qopt.passes.support import edit
 from qopt.passes.support.constants import float_values
-from qopt.passes.support.masks import INFINITE, MASK
 
 
 def without_masks(ops: list[TflOp], seen: Observations) -> Observations:

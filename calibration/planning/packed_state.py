@@ -11,13 +11,13 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Operation, SSAValue, Use
 
-from qopt.calibration.graph import is_activation, is_mover
 from qopt.calibration.observing.observer import Observations
 from qopt.calibration.running.runner import Protocol, Runner, entries_of
 from qopt.calibration.states import State
 from qopt.dialects.tensors import is_float, static_shape
 from qopt.dialects.tfl import constant_value
 from qopt.formats.flatbuffer import export_model
+from qopt.passes.analysis.graph import is_activation, is_mover
 from qopt.passes.support import edit
 from qopt.passes.support.constants import float_values
 
@@ -85,7 +85,7 @@ def _packers(write: Use) -> tuple[list[Operation], list[Use]]:
         value = edit.value_of(use)
         if _only_moves(op := edit.producer(value)) and op and len(op.results) == 1 and value.has_one_use():
             ops.append(op)
-            pending += [inner for inner in op._operand_uses if is_float(op.operands[inner.index].type)]
+            pending += [inner for inner in edit.operand_uses(op) if is_float(op.operands[inner.index].type)]
         else:
             sources.append(use)
     return ops[::-1], sources
@@ -113,7 +113,7 @@ def _follow_labels(
         for operand in op.operands:
             if not is_float(operand.type) and operand not in copies:
                 block.add_op(operand.owner.clone(copies))  # pyright: ignore[reportAttributeAccessIssue, reportArgumentType]
-        operands = [fed.get(use) or copies[op.operands[use.index]] for use in op._operand_uses]
+        operands = [fed.get(use) or copies[op.operands[use.index]] for use in edit.operand_uses(op)]
         block.add_op(copy := op.clone_without_regions(copies, clone_operands=False))
         copy.operands = operands
         if op is packers[-1]:

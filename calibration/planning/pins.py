@@ -3,14 +3,14 @@
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
-from qopt.calibration.graph import activations
 from qopt.calibration.planning.groups import Group
 from qopt.calibration.planning.layout import Layout
 from qopt.calibration.planning.plan import Plan
 from qopt.calibration.states import find_states
 from qopt.dialects.errors import QoptError, suggestion
 from qopt.dialects.tfl import interface
-from qopt.passes.support.initial_state import entry_functions
+from qopt.passes.analysis.flow import entry_functions
+from qopt.passes.analysis.graph import activations
 
 
 def values_by_name(module: ModuleOp) -> dict[str, list[SSAValue]]:

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue, Use
 
-from qopt.calibration.graph import activations, is_activation, is_conduit, is_mover
 from qopt.calibration.observing.observer import Observations
 from qopt.calibration.options import Options
 from qopt.calibration.planning.groups import End, observed_range, span
@@ -17,6 +16,7 @@ from qopt.dialects.tfl import TflOp
 from qopt.dialects.traits import Compares, FixedOutput, Recurrent, SameScale, trait
 from qopt.passes.analysis.affine_ops import as_affine
 from qopt.passes.analysis.flow import find_flows
+from qopt.passes.analysis.graph import activations, is_activation, is_conduit, is_mover
 from qopt.passes.analysis.partition import Partition
 from qopt.passes.support import edit
 
@@ -87,9 +87,9 @@ def _spare_conversions(
 def _operands_of_one_scale(op: Operation) -> list[Use]:
     """The operands that must have the parameters of each other, and of any real-valued result."""
     if trait(op, SameScale) or trait(op, Compares):
-        return [use for use in op._operand_uses if is_float(edit.value_of(use).type)]
+        return [use for use in edit.operand_uses(op) if is_float(edit.value_of(use).type)]
     roles = trait(op, Recurrent)
-    return [op._operand_uses[roles.output_state]] if roles and roles.output_state else []
+    return [edit.operand_uses(op)[roles.output_state]] if roles and roles.output_state else []
 
 
 def _deserves_own_range(use: Use, sharing: Partition[End], seen: Observations) -> bool:

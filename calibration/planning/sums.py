@@ -12,8 +12,8 @@ from xdsl.ir import SSAValue
 from qopt.calibration.observing.observer import Observations
 from qopt.dialects.tensors import shape_of
 from qopt.dialects.tfl import TflOp
+from qopt.passes.analysis.layers import Layer
 from qopt.passes.support import edit
-from qopt.passes.support.layers import Layer
 
 
 class Sum(NamedTuple):

@@ -11,9 +11,9 @@ from qopt.calibration.running.runner import Protocol, entries_of
 from qopt.calibration.running.state_pairs import declared_pairs, inferred_pairs
 from qopt.dialects.errors import QoptError
 from qopt.dialects.tfl import AssignVariableOp, ReadVariableOp, VarHandleOp, interface
+from qopt.passes.analysis.flow import entry_functions
 from qopt.passes.analysis.reach import reachable_ops
 from qopt.passes.support import edit
-from qopt.passes.support.initial_state import entry_functions
 
 
 def open_data(module: ModuleOp, model: bytes, data: Data, state: Mapping[str, str]) -> tuple[Protocol, Iterator[Piece]]:

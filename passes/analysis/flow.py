@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, cast
 
-from xdsl.dialects.builtin import SymbolRefAttr
+from xdsl.dialects.builtin import ModuleOp, SymbolRefAttr
+from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, Region, SSAValue, Use
 
-from qopt.dialects.tfl import IfOp, WhileOp
-from qopt.passes.support.edit import functions, ops_in
+from qopt.dialects.tfl import IfOp, WhileOp, interface
+from qopt.passes.support.edit import functions, operand_uses, ops_in
 
 Flows = dict[Use, list[SSAValue]]
 
@@ -41,6 +42,12 @@ def function_name(function: Operation) -> str:
     return cast(Any, function.properties["sym_name"]).data
 
 
+def entry_functions(module: ModuleOp) -> list[FuncOp]:
+    """The functions that users can run: the main one, and those that have a signature."""
+    main = interface.main_function(module)
+    return [f for f in cast(list[FuncOp], functions(module)) if f is main or interface.signature_keys(f)]
+
+
 def called_functions(module: Operation) -> set[str]:
     """The names of the functions that an op refers to, and whose types therefore cannot change alone."""
     return {
@@ -62,14 +69,14 @@ def _links(op: Operation, bodies: dict[str, Region]) -> Iterator[tuple[Sequence[
     elif op.name in _CALLS:
         kept, names = _CALLS[op.name]
         for body in _callees(op, names, bodies):
-            yield op._operand_uses[kept:], _arguments(body)
+            yield operand_uses(op)[kept:], _arguments(body)
             yield from ((given, op.results) for given in _exits(body))
 
 
 def _loop_links(op: Operation, regions: Sequence[Region]) -> Iterator[tuple[Sequence[Use], Sequence[SSAValue]]]:
     if regions:
         condition, body = regions
-        for given in (op._operand_uses, *_exits(body)):
+        for given in (operand_uses(op), *_exits(body)):
             yield from ((given, targets) for targets in (_arguments(condition), _arguments(body), op.results))
 
 
@@ -87,4 +94,4 @@ def _arguments(region: Region) -> Sequence[SSAValue]:
 
 def _exits(region: Region) -> list[Sequence[Use]]:
     ends = [block.last_op for block in region.blocks]
-    return [end._operand_uses for end in ends if end is not None and not end.successors]
+    return [operand_uses(end) for end in ends if end is not None and not end.successors]

@@ -9,9 +9,9 @@ from xdsl.ir import Operation, SSAValue
 from qopt.dialects.tensors import is_float
 from qopt.dialects.tfl import AssignVariableOp, IfOp, ReadVariableOp, WhileOp, YieldOp
 from qopt.dialects.traits import Pointwise, SameScale, trait
+from qopt.passes.cleanup.tidy import CONSTANTS
 from qopt.passes.support import edit
 from qopt.passes.support.constants import float_attr
-from qopt.passes.support.tidy import CONSTANTS
 
 _CONDUITS = AssignVariableOp, ReadVariableOp, WhileOp, IfOp, YieldOp
 

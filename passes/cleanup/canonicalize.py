@@ -10,8 +10,8 @@ from xdsl.pattern_rewriter import PatternRewriter
 from xdsl.traits import HasCanonicalizationPatternsTrait
 
 from qopt.dialects.traits import trait
+from qopt.passes.cleanup.tidy import fold, tidy, use_arith_constants
 from qopt.passes.support import edit
-from qopt.passes.support.tidy import fold, tidy, use_arith_constants
 
 
 def simplify(op: Operation) -> bool:

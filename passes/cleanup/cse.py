@@ -12,8 +12,8 @@ from xdsl.traits import IsolatedFromAbove, IsTerminator, NoMemoryEffect
 
 from qopt.dialects.opaque import OpaqueOp
 from qopt.dialects.traits import trait
+from qopt.passes.cleanup.equality import OpKeys, is_storage
 from qopt.passes.support import edit
-from qopt.passes.support.equality import OpKeys, is_storage
 
 
 def merge_in(block: Block, outer: ChainMap[Hashable, Operation], key_of: OpKeys) -> None:

@@ -28,7 +28,7 @@ class OpKeys:
 
     def __call__(self, op: Operation) -> Hashable:
         """The key of an op without regions."""
-        operands = [id(operand) for operand in op._operands]
+        operands = [id(operand) for operand in op.operands]
         if trait(op, Commutative):
             operands.sort()
         types = [self._number(result.type) for result in op.results]

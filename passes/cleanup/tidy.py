@@ -15,8 +15,8 @@ from qopt.dialects.tensors import dense
 from qopt.dialects.tfl import ConstOp, IfOp, NoValueOp, constant_value
 from qopt.dialects.tfl.folds import Folds
 from qopt.dialects.traits import trait
+from qopt.passes.cleanup.equality import is_storage
 from qopt.passes.support import edit
-from qopt.passes.support.equality import is_storage
 
 CONSTANTS = frozenset((ConstantOp.name, ConstOp.name, NoValueOp.name))
 """The ops that MLIR folds and merges as constants. A quantized constant is not one."""
@@ -57,7 +57,7 @@ def gather_constants(function: Operation) -> None:
                 edit.replace(op, twin.results[0])
                 continue
             similar.append(op)
-        if op.parent is not home or op._prev_op not in placed:
+        if op.parent is not home or op.prev_op not in placed:
             op.detach()
             edit.insert_after(home, op)
         placed.add(op)
@@ -70,12 +70,12 @@ def _can_fold(op_class: type[Operation]) -> bool:
 
 def fold(op: Operation) -> Operation | None:
     """Put a commutative op's constant last, and apply the op's `Folds`. Returns the constant that it became, if any."""
-    if trait(op, Commutative) and list(map(_is_plain_constant, op._operands)) == [True, False]:
-        op.operands = op._operands[::-1]
+    if trait(op, Commutative) and list(map(_is_plain_constant, op.operands)) == [True, False]:
+        op.operands = op.operands[::-1]
     folds = trait(op, Folds)
     if folds is None:
         return None
-    values = list(map(constant_value, op._operands)) if all(map(_is_plain_constant, op._operands)) else None
+    values = list(map(constant_value, op.operands)) if all(map(_is_plain_constant, op.operands)) else None
     folded = folds.fold(op, values)
     if isinstance(folded, np.ndarray):
         value = dense(folded)

@@ -11,8 +11,8 @@ from qopt.dialects.quant import params_of
 from qopt.dialects.tensors import is_float, with_element_type
 from qopt.dialects.tfl import DequantizeOp, QuantizeOp
 from qopt.dialects.traits import Weighted, trait
+from qopt.passes.cleanup.tidy import tidy
 from qopt.passes.support import edit
-from qopt.passes.support.tidy import tidy
 
 
 def _compute_in_float(op: Operation) -> None:

@@ -10,7 +10,7 @@ from qopt.dialects.tensors import is_float
 from qopt.dialects.tfl import QuantizeOp
 from qopt.dialects.traits import SameScale, trait
 from qopt.numerics.params import QuantParams
-from qopt.passes.analysis.behaviour import must_share
+from qopt.passes.scales.constraints import must_share
 from qopt.passes.support import edit
 
 Quantized = dict[int, SSAValue]
@@ -32,14 +32,14 @@ def quantized_source(value: SSAValue) -> SSAValue | None:
 def full_fusion(op: Operation) -> Fusion | None:
     """The fusion that leaves `op` no float tensor, if there is one."""
     results = _behind_floats(op.results, edit.quantized)
-    operands = None if results is None else _behind_floats(op._operands, quantized_source)
+    operands = None if results is None else _behind_floats(op.operands, quantized_source)
     return None if operands is None or results is None or not (operands or results) else Fusion(operands, results)
 
 
 def _behind_floats(values: Sequence[SSAValue], find: Callable[[SSAValue], SSAValue | None]) -> Quantized | None:
     found = {}
     for index, value in enumerate(values):
-        if is_float(value._type):
+        if is_float(value.type):
             if (quantized := find(value)) is None:
                 return None
             found[index] = quantized
@@ -48,7 +48,7 @@ def _behind_floats(values: Sequence[SSAValue], find: Callable[[SSAValue], SSAVal
 
 def hybrid_fusion(op: Operation, indices: tuple[int, ...] | range, least_bits: int = 0) -> Fusion | None:
     """The fusion of those of these operands that are dequantized, if wide enough. The results stay float."""
-    sources = {index: quantized_source(op._operands[index]) for index in indices if index < len(op._operands)}
+    sources = {index: quantized_source(op.operands[index]) for index in indices if index < len(op.operands)}
     operands = {index: source for index, source in sources.items() if source is not None}
     widths = [cast(QuantParams, params_of(source.type)).storage.bits for source in operands.values()]
     return Fusion(operands, {}) if widths and min(widths) >= least_bits else None

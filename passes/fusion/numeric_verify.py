@@ -5,11 +5,11 @@ from xdsl.traits import IsTerminator
 
 from qopt.dialects import tfl
 from qopt.dialects.tensors import is_float
-from qopt.passes.analysis.behaviour import is_quantizable
+from qopt.passes.cleanup.tidy import is_pure
+from qopt.passes.fusion.fusion import Fusion
+from qopt.passes.scales.constraints import is_quantizable
 from qopt.passes.support import edit
 from qopt.passes.support.constants import float_attr
-from qopt.passes.support.fusion import Fusion
-from qopt.passes.support.tidy import is_pure
 
 
 class Verification:

@@ -6,9 +6,9 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
+from qopt.passes.cleanup.tidy import tidy
+from qopt.passes.fusion.volatile import remove_volatile_pairs
 from qopt.passes.support import edit
-from qopt.passes.support.tidy import tidy
-from qopt.passes.support.volatile import remove_volatile_pairs
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,7 @@ def remove_volatile_pairs(function: Operation, keep_boundary: bool) -> bool:
 
 
 def _bypass(dequantize: Operation, keep_boundary: bool) -> bool:
-    source = edit.producer(dequantize._operands[0])
+    source = edit.producer(dequantize.operands[0])
     if source is None or edit.VOLATILE not in source.attributes:
         return False
     user = edit.sole_user(dequantize.results[0])

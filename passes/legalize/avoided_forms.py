@@ -1,13 +1,14 @@
-"""Forms of ops that TFLite Micro refuses or gets wrong, at any width, in terms of forms that it runs."""
+"""Forms of ops that some target refuses or gets wrong, at any width, in terms of forms that it runs."""
 
 import numpy as np
 from xdsl.dialects.builtin import i1
 
 from qopt.dialects.tensors import is_float, shape_of
 from qopt.dialects.tfl import TflOp, constant_value
-from qopt.passes.support import identities
-from qopt.passes.support.identities import Rule, static_result
-from qopt.passes.support.tracing import Traced
+from qopt.passes.legalize import identities
+from qopt.passes.legalize.identities import Rule, static_result
+from qopt.passes.support.builder import Traced
+from qopt.targets import Form
 
 _MOST_JOINED = 10
 
@@ -64,12 +65,14 @@ def _unless_float(rule: Rule) -> Rule:
     return lambda op, *operands: None if is_float(op.results[0].type) else rule(op, *operands)
 
 
-FOR_MICRO: dict[str, Rule] = {
-    "tfl.concatenation": _concatenation,
-    "tfl.space_to_batch_nd": _space_to_batch,
-    "tfl.strided_slice": _strided_slice,
-    "tfl.reduce_any": _reduce_any,
-    "tfl.expand_dims": _unless_float(_expand_dims),
-    "tfl.gather": _unless_float(identities.gather),
-    "tfl.tile": _unless_float(identities.tile),
+AVOIDED: dict[Form, dict[str, Rule]] = {
+    Form.LONG_CONCATENATION: {"tfl.concatenation": _concatenation},
+    Form.PADDED_SPACE_TO_BATCH: {"tfl.space_to_batch_nd": _space_to_batch},
+    Form.RUN_TIME_STRIDED_SLICE: {"tfl.strided_slice": _strided_slice},
+    Form.REDUCE_ANY: {"tfl.reduce_any": _reduce_any},
+    Form.MOVED_INTEGERS: {
+        "tfl.expand_dims": _unless_float(_expand_dims),
+        "tfl.gather": _unless_float(identities.gather),
+        "tfl.tile": _unless_float(identities.tile),
+    },
 }

@@ -8,9 +8,9 @@ import numpy as np
 from qopt.dialects.tensors import is_absent, static_shape
 from qopt.dialects.tfl import TflOp
 from qopt.dialects.traits import StateOperands, trait
+from qopt.passes.analysis.layers import ACTIVATION
+from qopt.passes.support.builder import Trace, Traced
 from qopt.passes.support.constants import float_values
-from qopt.passes.support.layers import ACTIVATION
-from qopt.passes.support.tracing import Trace, Traced
 
 MOST_STEPS = 2000
 _LAYER_NORM_EPSILON = 1e-8

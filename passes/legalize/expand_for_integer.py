@@ -13,16 +13,18 @@ from xdsl.passes import ModulePass
 from qopt.dialects.quant import params_of
 from qopt.dialects.tensors import is_absent, is_float
 from qopt.dialects.tfl import DequantizeOp, TflOp, constant_value, interface
-from qopt.dialects.traits import Recurrent, SameScale, StateOperands, Targets, Weighted, kernel_widths, trait
-from qopt.passes.support import cells, edit
+from qopt.dialects.traits import Recurrent, SameScale, StateOperands, Weighted, trait
+from qopt.passes.analysis.layers import ACTIVATION, Layer, bias_operand, channels, set_constant
+from qopt.passes.cleanup.tidy import erase_dead_ops
+from qopt.passes.legalize import cells
+from qopt.passes.legalize.avoided_forms import AVOIDED
+from qopt.passes.legalize.identities import CHEAP, COSTLY, Rule
+from qopt.passes.legalize.masks import shrink_masks
+from qopt.passes.state.initial_state import InitialState
+from qopt.passes.support import edit
+from qopt.passes.support.builder import Trace
 from qopt.passes.support.constants import float_values
-from qopt.passes.support.identities import CHEAP, COSTLY, Rule
-from qopt.passes.support.initial_state import InitialState
-from qopt.passes.support.layers import ACTIVATION, Layer, bias_operand, channels, set_constant
-from qopt.passes.support.masks import shrink_masks
-from qopt.passes.support.micro_forms import FOR_MICRO
-from qopt.passes.support.tidy import erase_dead_ops
-from qopt.passes.support.tracing import Trace
+from qopt.targets import ALL, find_target
 
 
 def _restore_constant(op: DequantizeOp) -> None:
@@ -92,7 +94,7 @@ def _apply_first(op: TflOp, rules: list[Rule]) -> None:
 def runs_fused(op: Operation) -> bool:
     """Whether every runtime's integer kernel computes this form of a recurrent op."""
     roles = trait(op, Recurrent)
-    if roles is None or not kernel_widths(op, "all") or not cells.has_constant_weights(op := cast(TflOp, op)):
+    if roles is None or not ALL.kernel_widths(op) or not cells.has_constant_weights(op := cast(TflOp, op)):
         return False
     return cells.is_plain_lstm(op) if roles.cell_state else op.option(ACTIVATION) == "RELU"
 
@@ -110,7 +112,7 @@ class ExpandForIntegerPass(ModulePass):
 
     name = "expand-for-integer"
 
-    target: Targets = field(default="all", metadata={"help": "The runtime whose kernels may be used."})
+    target: str = field(default="all", metadata={"help": "The runtime whose kernels may be used."})
     widths: tuple[int, ...] = field(default=(8,), metadata={"help": "The activation widths that must have kernels."})
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
@@ -135,10 +137,11 @@ class ExpandForIntegerPass(ModulePass):
             return _call_decomposition(op)
         if len(op.results) != 1:
             return None
-        kernels = [bits in kernel_widths(op, self.target) for bits in self.widths]
+        target = find_target(self.target)
+        kernels = [bits in target.kernel_widths(op) for bits in self.widths]
         if trait(op, StateOperands):
             return _expand_recurrent(op, any(kernels), initial_state)
-        rules = [FOR_MICRO] if self.target != "litert" else []
+        rules = [AVOIDED[form] for form in AVOIDED if form in target.avoids]
         if is_float(op.results[0].type):
             shrink_masks(op)
             _separate_ending(op, all(kernels))

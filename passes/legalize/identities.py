@@ -10,7 +10,7 @@ from xdsl.dialects.builtin import i1
 
 from qopt.dialects.tensors import element_type, is_float, shape_of, static_shape
 from qopt.dialects.tfl import TflOp, constant_value
-from qopt.passes.support.tracing import Traced
+from qopt.passes.support.builder import Traced
 
 Rule = Callable[..., Traced | None]
 """Takes an op and its operands."""

@@ -15,11 +15,11 @@ from qopt.dialects.tensors import element_type, is_float, numpy_dtype
 from qopt.dialects.tfl import DequantizeOp
 from qopt.dialects.traits import Compares, trait
 from qopt.numerics.params import QuantParams, Storage
+from qopt.passes.cleanup.tidy import erase_dead_ops
+from qopt.passes.fusion.fusion import quantized_source
 from qopt.passes.support import edit
+from qopt.passes.support.builder import Trace, Traced
 from qopt.passes.support.constants import float_values
-from qopt.passes.support.fusion import quantized_source
-from qopt.passes.support.tidy import erase_dead_ops
-from qopt.passes.support.tracing import Trace, Traced
 
 # The int8 kernels compare real values in steps of 1/256, and abort on a scale of 1 or more.
 _LEAST_SCALE, _MOST_SCALE = 2.0**-7, 0.99

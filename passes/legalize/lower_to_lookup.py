@@ -12,14 +12,15 @@ from xdsl.passes import ModulePass
 
 from qopt.dialects.quant import UniformType, params_of
 from qopt.dialects.tfl import DequantizeOp, QConstOp
-from qopt.dialects.traits import FailsBelowZero, Targets, kernel_widths, trait
+from qopt.dialects.traits import FailsBelowZero, trait
 from qopt.numerics.params import QuantParams, Storage
 from qopt.numerics.ranges import activation_params
 from qopt.passes.analysis.affine_ops import as_unary
+from qopt.passes.cleanup.tidy import erase_dead_ops
+from qopt.passes.fusion.fusion import quantized_source
 from qopt.passes.support import edit
-from qopt.passes.support.fusion import quantized_source
-from qopt.passes.support.tidy import erase_dead_ops
-from qopt.passes.support.tracing import Trace, Traced
+from qopt.passes.support.builder import Trace, Traced
+from qopt.targets import Target, find_target
 
 _Function = Callable[[np.ndarray], np.ndarray]
 # The third cell of a function of positive numbers begins here.
@@ -97,9 +98,9 @@ def _interpolate(x: Traced, function: _Function, given: QuantParams, wanted: Qua
     return coarse + rest.rounded(wanted)
 
 
-def _has_kernel(op: Operation, given: QuantParams, target: Targets) -> bool:
+def _has_kernel(op: Operation, given: QuantParams, target: Target) -> bool:
     may_fail = trait(op, FailsBelowZero) and given.bounds[0] < 0
-    return given.storage.bits in kernel_widths(op, target) and not may_fail
+    return given.storage.bits in target.kernel_widths(op) and not may_fail
 
 
 @dataclass(frozen=True)
@@ -113,7 +114,7 @@ class LowerToLookupPass(ModulePass):
 
     name = "lower-to-lookup"
 
-    target: Targets = field(default="all", metadata={"help": "The runtime whose kernels may be used."})
+    target: str = field(default="all", metadata={"help": "The runtime whose kernels may be used."})
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for inner in edit.ops_in(op):
@@ -122,7 +123,7 @@ class LowerToLookupPass(ModulePass):
                 (quantized_source(unary.input), edit.quantized(inner.results[0])) if unary else (None, None)
             )
             given, wanted = source and params_of(source.type), result and params_of(result.type)
-            if not (unary and given and wanted) or _has_kernel(inner, given, self.target):
+            if not (unary and given and wanted) or _has_kernel(inner, given, find_target(self.target)):
                 continue
             x = Trace(inner)(unary.input)
             with np.errstate(all="ignore"):

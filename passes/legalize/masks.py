@@ -7,10 +7,10 @@ from qopt.dialects.tensors import is_float
 from qopt.dialects.tfl import TflOp
 from qopt.dialects.traits import IgnoresBelowPeak, Linear, Pointwise, SameScale, trait
 from qopt.passes.analysis.affine_ops import as_affine
+from qopt.passes.analysis.layers import ACTIVATION, set_constant
 from qopt.passes.support import edit
+from qopt.passes.support.builder import Trace
 from qopt.passes.support.constants import float_values
-from qopt.passes.support.layers import ACTIVATION, set_constant
-from qopt.passes.support.tracing import Trace
 
 MASK = 512.0
 """Beyond any gap between logits, yet near enough to their size for an integer ADD to take both."""
@@ -22,7 +22,7 @@ _LEAST_MASK, _LEAST_GAP = 1e4, 64
 def shrink_masks(op: TflOp) -> None:
     """Give a mask that is added, or multiplied by flags, the size `MASK`. One that is selected becomes `INFINITE`."""
     linear = trait(op, Linear)
-    for use in op._operand_uses if linear or _moves(op) else ():
+    for use in edit.operand_uses(op) if linear or _moves(op) else ():
         values = float_values(op.operands[use.index])
         if values is None or not (huge := abs(values) >= _LEAST_MASK).any():
             continue

@@ -10,9 +10,9 @@ from xdsl.passes import ModulePass
 
 from qopt.dialects.tensors import shape_of
 from qopt.dialects.tfl import TflOp, constant_value
+from qopt.passes.cleanup.tidy import erase_dead_ops
 from qopt.passes.support import edit
-from qopt.passes.support.tidy import erase_dead_ops
-from qopt.passes.support.tracing import Trace
+from qopt.passes.support.builder import Trace
 
 
 def _operands(value: SSAValue, name: str) -> tuple[SSAValue, ...]:

@@ -16,8 +16,9 @@ from qopt.dialects.quant import params_of, quantized_type
 from qopt.dialects.tensors import element_type, numpy_dtype, shape_of
 from qopt.numerics.params import QuantParams, Storage
 from qopt.passes.analysis.flow import called_functions, function_name
-from qopt.passes.support import edit, qdq_arithmetic
-from qopt.passes.support.tracing import Trace, Traced
+from qopt.passes.qdq import qdq_arithmetic
+from qopt.passes.support import edit
+from qopt.passes.support.builder import Trace, Traced
 
 
 @dataclass(frozen=True)

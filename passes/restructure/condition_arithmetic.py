@@ -16,12 +16,12 @@ from qopt.dialects.tensors import is_float, shape_of
 from qopt.dialects.tfl import TflOp, constant_value
 from qopt.dialects.traits import FixedOutput, Weighted, trait
 from qopt.passes.analysis.affine_ops import as_affine, as_unary
+from qopt.passes.analysis.layers import ACTIVATION
+from qopt.passes.cleanup.tidy import erase_dead_ops
+from qopt.passes.legalize.identities import static_result
 from qopt.passes.support import edit
+from qopt.passes.support.builder import Trace, Traced
 from qopt.passes.support.constants import float_values
-from qopt.passes.support.identities import static_result
-from qopt.passes.support.layers import ACTIVATION
-from qopt.passes.support.tidy import erase_dead_ops
-from qopt.passes.support.tracing import Trace, Traced
 
 _ONE_WINDOW = {"padding": "VALID", "depth_multiplier": 1, "stride_h": 1, "stride_w": 1}
 

@@ -13,10 +13,10 @@ from xdsl.passes import ModulePass
 
 from qopt.dialects.tfl import TflOp
 from qopt.passes.analysis.affine_ops import Affine, as_affine
-from qopt.passes.cse import CsePass
+from qopt.passes.analysis.layers import ACTIVATION, Layer, only_reshapes
+from qopt.passes.cleanup.cse import CsePass
+from qopt.passes.cleanup.tidy import erase_dead_ops
 from qopt.passes.support import edit
-from qopt.passes.support.layers import ACTIVATION, Layer, only_reshapes
-from qopt.passes.support.tidy import erase_dead_ops
 
 
 class _Upstream(NamedTuple):

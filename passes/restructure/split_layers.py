@@ -11,9 +11,9 @@ from xdsl.passes import ModulePass
 
 from qopt.dialects.tensors import shape_of, tensor_type
 from qopt.dialects.tfl import TflOp
+from qopt.passes.analysis.layers import Layer, channel_runs
+from qopt.passes.cleanup.tidy import erase_dead_ops
 from qopt.passes.support import edit
-from qopt.passes.support.layers import Layer, channel_runs
-from qopt.passes.support.tidy import erase_dead_ops
 
 _MOST_PARTS = 8
 _MOST_TERMS = 4

@@ -12,10 +12,10 @@ from xdsl.passes import ModulePass
 from qopt.dialects.tensors import shape_of
 from qopt.dialects.tfl import TflOp
 from qopt.passes.analysis.affine_ops import as_affine
+from qopt.passes.analysis.layers import ACTIVATION
+from qopt.passes.cleanup.tidy import erase_dead_ops
 from qopt.passes.support import edit
-from qopt.passes.support.layers import ACTIVATION
-from qopt.passes.support.tidy import erase_dead_ops
-from qopt.passes.support.tracing import Trace, Traced
+from qopt.passes.support.builder import Trace, Traced
 
 
 def _made_by(value: SSAValue, name: str) -> TflOp | None:

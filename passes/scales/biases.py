@@ -32,13 +32,13 @@ def float_biases(op: Operation) -> dict[int, Bias]:
 
 def factor_params(op: Operation, bias: Bias, of_operand: Callable[[SSAValue], QuantParams | None]) -> list[QuantParams]:
     """The parameters whose scales multiply to that of the bias, or none at all while one is unknown."""
-    found = [params_of(op.properties[f]) if isinstance(f, str) else of_operand(op._operands[f]) for f in bias.factors]
+    found = [params_of(op.properties[f]) if isinstance(f, str) else of_operand(op.operands[f]) for f in bias.factors]
     return [] if None in found else list(filter(None, found))
 
 
 def _has_all(op: Operation, bias: Bias) -> bool:
     """Whether the bias is float, and the op has every tensor that its scale comes from."""
-    operands = op._operands
+    operands = op.operands
     if bias.operand >= len(operands) or not is_float(operands[bias.operand].type):
         return False
     return all(

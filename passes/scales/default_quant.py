@@ -15,10 +15,10 @@ from qopt.dialects.tensors import is_float
 from qopt.dialects.traits import Bias
 from qopt.numerics import ranges
 from qopt.numerics.params import QuantParams, Storage
-from qopt.passes.analysis.behaviour import is_quantizable, is_wrapped
-from qopt.passes.analysis.biases import factor_params, float_biases
+from qopt.passes.cleanup.tidy import CONSTANTS
+from qopt.passes.scales.biases import factor_params, float_biases
+from qopt.passes.scales.constraints import is_quantizable, is_wrapped
 from qopt.passes.support import edit
-from qopt.passes.support.tidy import CONSTANTS
 
 
 def _is_covered(op: Operation) -> bool:

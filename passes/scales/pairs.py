@@ -8,9 +8,9 @@ from qopt.dialects.quant import quantized_type
 from qopt.dialects.tensors import is_float
 from qopt.dialects.tfl import DequantizeOp, QuantizeOp
 from qopt.numerics.params import QuantParams
-from qopt.passes.analysis.scales import Operand, Propagation, Scale
+from qopt.passes.cleanup.tidy import respelled
+from qopt.passes.scales.propagation import Operand, Propagation, Scale
 from qopt.passes.support import edit
-from qopt.passes.support.tidy import respelled
 
 
 def write_scales(function: Operation, decided: Propagation) -> None:

@@ -12,8 +12,8 @@ from qopt.dialects.tfl import QuantizeOp
 from qopt.dialects.traits import Bias, FixedOutput, Rearranges, Recurrent, Weighted, trait
 from qopt.numerics import ranges
 from qopt.numerics.params import QuantParams, Storage
-from qopt.passes.analysis.behaviour import is_quantizable, must_share, rearranged_params, shares_scale, weights_operand
-from qopt.passes.analysis.biases import factor_params, float_biases, possible_biases
+from qopt.passes.scales.biases import factor_params, float_biases, possible_biases
+from qopt.passes.scales.constraints import is_quantizable, must_share, rearranged_params, shares_scale, weights_operand
 from qopt.passes.support import edit
 from qopt.passes.support.constants import float_attr, float_values
 
@@ -98,7 +98,7 @@ class Propagation:
             scale.produced = params
 
     def _set_operand(self, op: Operation, index: int, params: QuantParams) -> None:
-        value = op._operands[index]
+        value = op.operands[index]
         scale = self._of_operand(value)
         if scale.params is None:
             scale.params = params
@@ -106,7 +106,7 @@ class Propagation:
                 self._pending.append(source)
         elif scale.params != params:
             operands = scale.wanted.setdefault(params, [])
-            if (op, index) not in operands[-len(op._operands) :]:
+            if (op, index) not in operands[-len(op.operands) :]:
                 operands.append((op, index))
 
     def _visit(self, op: Operation) -> bool:
@@ -141,7 +141,7 @@ class Propagation:
             self._set_result(value, params)
 
     def _share(self, op: Operation) -> bool:
-        operands = [self._of_operand(value) for value in op._operands]
+        operands = [self._of_operand(value) for value in op.operands]
         results = [self._of_result(value) for value in op.results]
         source = _deciding(operands, results)
         if source is None:
@@ -154,7 +154,7 @@ class Propagation:
         given = [scale.params for scale in operands if scale.given and scale.params] if rescales else []
         if len(given) > 1 and source in operands:
             params = ranges.covering_params(given)
-        for index, value in enumerate(op._operands):
+        for index, value in enumerate(op.operands):
             if is_float(value.type) and not (rescales and operands[index].given):
                 self._set_operand(op, index, params)
         for value in op.results:
@@ -174,7 +174,7 @@ class Propagation:
     def _derive_biases(self, op: Operation) -> bool:
         complete = True
         for index, bias in float_biases(op).items():
-            if not self._of_operand(op._operands[index]).params:
+            if not self._of_operand(op.operands[index]).params:
                 complete &= self._derive_bias(op, bias)
         return complete
 
@@ -182,7 +182,7 @@ class Propagation:
         known = factor_params(op, bias, lambda value: self._of_operand(value).params)
         if not known:
             return False
-        axis = max(len(shape_of(op._operands[bias.operand].type) or ()) - 1, 0)
+        axis = max(len(shape_of(op.operands[bias.operand].type) or ()) - 1, 0)
         params = ranges.bias_params(known, axis, gain=bias.gain, single=self.policy.single)
         if params is None:
             return False
@@ -195,10 +195,10 @@ class Propagation:
         self, op: Operation, roles: Weighted, bias: QuantParams, inputs: QuantParams, weights: QuantParams
     ) -> QuantParams:
         """Coarsen 8-bit weights whose bias would overflow. Returns the parameters of the bias."""
-        filter_ = op._operands[roles.weights]
+        filter_ = op.operands[roles.weights]
         if not inputs.storage.bits == weights.storage.bits == 8 or float_attr(filter_) is None:
             return bias
-        values = float_values(op._operands[cast(int, roles.bias)])
+        values = float_values(op.operands[cast(int, roles.bias)])
         if values is None:
             return bias
         bias, coarser = ranges.make_room_for_bias(values, bias, inputs.scale, weights)

@@ -5,7 +5,7 @@ from xdsl.ir import Operation
 from qopt.dialects.quantfork import StatsOp
 from qopt.dialects.tensors import is_float
 from qopt.dialects.traits import FixedOutput, trait
-from qopt.passes.analysis.behaviour import shares_scale
+from qopt.passes.scales.constraints import shares_scale
 from qopt.passes.support import edit
 
 

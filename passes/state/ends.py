@@ -7,8 +7,8 @@ from xdsl.ir import Operation, SSAValue, Use
 from qopt.dialects.quant import params_of, quantized_type
 from qopt.dialects.tfl import DequantizeOp, QuantizeOp
 from qopt.numerics.params import QuantParams
+from qopt.passes.fusion.fusion import quantized_source
 from qopt.passes.support import edit
-from qopt.passes.support.fusion import quantized_source
 
 
 def receive_as(value: SSAValue, params: QuantParams) -> None:

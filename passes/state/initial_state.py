@@ -10,17 +10,10 @@ from xdsl.ir import Attribute, Operation
 from qopt.dialects import tfl
 from qopt.dialects.quant import params_of
 from qopt.dialects.tensors import element_type, numpy_dtype, shape_of
-from qopt.dialects.tfl import interface
-from qopt.passes.analysis.flow import function_name
+from qopt.passes.analysis.flow import entry_functions, function_name
 from qopt.passes.analysis.variables import find_variables
 from qopt.passes.support import edit
-from qopt.passes.support.tracing import Trace
-
-
-def entry_functions(module: ModuleOp) -> list[FuncOp]:
-    """The functions that users can run: the main one, and those that have a signature."""
-    main = interface.main_function(module)
-    return [f for f in cast(list[FuncOp], edit.functions(module)) if f is main or interface.signature_keys(f)]
+from qopt.passes.support.builder import Trace
 
 
 class InitialState:

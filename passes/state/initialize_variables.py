@@ -11,8 +11,8 @@ from qopt.dialects.tfl import CallOnceOp
 from qopt.passes.analysis.flow import function_name
 from qopt.passes.analysis.reach import reachable_ops
 from qopt.passes.analysis.variables import find_variables
+from qopt.passes.state.initial_state import InitialState
 from qopt.passes.support import edit
-from qopt.passes.support.initial_state import InitialState
 
 
 @dataclass(frozen=True)

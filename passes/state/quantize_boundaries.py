@@ -11,12 +11,11 @@ from xdsl.passes import ModulePass
 from qopt.dialects.quant import params_of
 from qopt.dialects.tensors import is_float
 from qopt.numerics.params import QuantParams
-from qopt.passes.analysis.flow import find_flows
+from qopt.passes.analysis.flow import entry_functions, find_flows
 from qopt.passes.analysis.partition import Partition
+from qopt.passes.fusion.fusion import quantized_source
+from qopt.passes.state.ends import receive_as, send_as
 from qopt.passes.support import edit
-from qopt.passes.support.ends import receive_as, send_as
-from qopt.passes.support.fusion import quantized_source
-from qopt.passes.support.initial_state import entry_functions
 
 
 def _hint(end: SSAValue | Use) -> QuantParams | None:
@@ -44,7 +43,7 @@ class QuantizeBoundariesPass(ModulePass):
             if is_float(receivers[0].type):
                 ends.join(*receivers, use)
         for function in entry_functions(op) if self.entries else ():
-            returns = cast(Operation, function.body.block.last_op)._operand_uses
+            returns = edit.operand_uses(cast(Operation, function.body.block.last_op))
             for end in (*function.args, *returns):
                 ends.join(end)
 

@@ -17,7 +17,7 @@ from qopt.dialects.tensors import is_float, shape_of
 from qopt.dialects.tfl import ReadVariableOp, constant_value
 from qopt.passes.analysis.variables import find_variables
 from qopt.passes.support import edit
-from qopt.passes.support.tracing import Trace
+from qopt.passes.support.builder import Trace
 
 _Positions = dict[Operation, int]
 _COPY = "tfl.dynamic_update_slice"

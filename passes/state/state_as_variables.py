@@ -12,10 +12,10 @@ from xdsl.passes import ModulePass
 from qopt.dialects.errors import QoptError, suggestion
 from qopt.dialects.tensors import element_type, shape_of
 from qopt.dialects.tfl import CallOnceOp, interface
-from qopt.passes.analysis.flow import function_name
+from qopt.passes.analysis.flow import entry_functions, function_name
+from qopt.passes.state.initial_state import InitialState
 from qopt.passes.support import edit
-from qopt.passes.support.initial_state import InitialState, entry_functions
-from qopt.passes.support.tracing import Trace
+from qopt.passes.support.builder import Trace
 
 Place = tuple[str, int]
 """The name of a function, and a position among its inputs or outputs."""

@@ -1,1 +1,1 @@
-"""Edits that several passes make."""
+"""What every pass uses to read, edit and build IR."""

@@ -13,8 +13,8 @@ from qopt.dialects.tfl import QConstOp, constant_value
 from qopt.numerics.affine import along_axis
 from qopt.numerics.blocks import is_splat, without_repeats
 from qopt.numerics.params import QuantParams, Storage
+from qopt.passes.cleanup.tidy import CONSTANTS
 from qopt.passes.support import edit
-from qopt.passes.support.tidy import CONSTANTS
 
 _LEGACY_STORAGES = Storage.of(8, narrow=True), Storage.of(32)
 _INTEGERS = {bits: IntegerType(bits) for bits in range(2, 65)}

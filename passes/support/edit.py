@@ -1,5 +1,6 @@
 """Cheap ways to read and edit IR. xDSL's own check more, and take several times as long."""
 
+from collections.abc import Sequence
 from typing import Any, cast
 
 from xdsl.dialects.builtin import FunctionType, ModuleOp, UnitAttr
@@ -9,12 +10,11 @@ from xdsl.ir import Attribute, Block, Operation, OpResult, SSAValue, Use
 from qopt.dialects.quant import quantized_type
 from qopt.dialects.shortcuts import ops_in as ops_in
 from qopt.dialects.tfl import DequantizeOp, QuantizeOp
+from qopt.dialects.traits import KEEP_FLOAT as KEEP_FLOAT
 from qopt.numerics.params import QuantParams
 
 VOLATILE = "volatile"
 """The mark of a quantize op that a pass inferred, and that may go again if no op comes to use it."""
-KEEP_FLOAT = "qopt.keep_float"
-"""The mark of an op that is to stay float, and its constants with it."""
 _UNIT = UnitAttr()
 
 
@@ -46,6 +46,11 @@ def uses(value: SSAValue) -> list[Use]:
         found.append(use)
         use = use._next_use
     return found
+
+
+def operand_uses(op: Operation) -> Sequence[Use]:
+    """The use that each operand of `op` is."""
+    return op._operand_uses
 
 
 def value_of(end: SSAValue | Use) -> SSAValue:

@@ -14,7 +14,7 @@ from qopt.dialects.errors import QoptError
 from qopt.dialects.quant import params_of
 from qopt.formats.flatbuffer import write_model
 from qopt.numerics.blocks import without_repeats
-from qopt.passes.support.tracing import is_returned
+from qopt.passes.support.builder import is_returned
 
 # The tables around the data, as they are on average once aligned.
 _TENSOR_BYTES = 48

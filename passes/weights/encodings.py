@@ -10,7 +10,7 @@ from qopt.numerics.grid import fit_grid
 from qopt.numerics.kmeans import fit_table
 from qopt.numerics.packing import pack, unpack
 from qopt.numerics.params import QuantParams, Storage
-from qopt.passes.support.tracing import Trace, Traced
+from qopt.passes.support.builder import Trace, Traced
 
 _TENSOR_WIDTHS = 2, 4, 8
 """The widths of integer tensor that a flatbuffer has."""

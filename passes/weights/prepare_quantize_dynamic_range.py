@@ -21,12 +21,12 @@ from qopt.dialects.traits import DynamicRange, trait
 from qopt.numerics import ranges
 from qopt.numerics.blocks import without_repeats
 from qopt.numerics.params import Storage
-from qopt.passes.analysis.behaviour import custom_code
+from qopt.passes.cleanup.equality import is_storage
+from qopt.passes.cleanup.tidy import tidy, use_arith_constants
+from qopt.passes.scales.constraints import custom_code
 from qopt.passes.support import edit
 from qopt.passes.support.constants import float_values
-from qopt.passes.support.equality import is_storage
 from qopt.passes.support.options import custom_op_operands
-from qopt.passes.support.tidy import tidy, use_arith_constants
 
 _ASYMMETRIC = "asymmetric_quantize_inputs"
 _HALF_MAX = float(np.finfo(np.float16).max)

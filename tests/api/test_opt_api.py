@@ -4,7 +4,7 @@ import pytest
 
 from qopt.api import load, parse, run_passes, to_text
 from qopt.dialects.errors import QoptError
-from qopt.passes.cse import CsePass
+from qopt.passes.cleanup.cse import CsePass
 
 ROOT = Path(__file__).parents[2]
 

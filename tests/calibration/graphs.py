@@ -19,7 +19,7 @@ from qopt.dialects.tensors import element_for, tensor_type
 from qopt.dialects.tfl import interface
 from qopt.formats.flatbuffer import export_model, read_model
 from qopt.passes.support import edit
-from qopt.passes.support.tracing import Trace, Traced
+from qopt.passes.support.builder import Trace, Traced
 
 # What this process has imported, the children that do the work need not import again.
 for name in ["qopt.calibration.quantizer"] + ["tflite_micro.python.tflite_micro.runtime"] * has_micro():

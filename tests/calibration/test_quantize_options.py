@@ -8,7 +8,7 @@ from op_cases import CASES
 from qopt.calibration.running.runner import entries_of
 from qopt.dialects.errors import QoptError
 from qopt.dialects.quant import params_of
-from qopt.passes.support.micro_forms import FOR_MICRO
+from qopt.passes.legalize.avoided_forms import AVOIDED
 from qopt.tools import opt
 
 X = normal(4, 12, 1, 6)
@@ -106,7 +106,7 @@ def test_target_decides_the_kernels():
 
 @needs_micro
 def test_a_wrong_result_on_micro_is_never_written(monkeypatch):
-    monkeypatch.delitem(FOR_MICRO, "tfl.space_to_batch_nd")
+    monkeypatch.delitem({name for rules in AVOIDED.values() for name in rules}, "tfl.space_to_batch_nd")
     compute, [images], *_ = CASES["space_to_batch_nd"]
     with pytest.raises(QoptError, match="TFLite Micro gives other results"):
         run(compute, {"x": images})

@@ -3,8 +3,8 @@
 import hashlib
 
 from qopt.api import parse
+from qopt.passes.cleanup.tidy import is_pure
 from qopt.passes.support.edit import ops_in
-from qopt.passes.support.tidy import is_pure
 
 
 def dataflow(text):

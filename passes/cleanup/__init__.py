@@ -1,0 +1,3 @@
+"""General clean-up."""
+
+PASSES = ("canonicalize", "cse")

@@ -1,0 +1,3 @@
+"""The `qdq` dialect."""
+
+PASSES = ("lower-qdq",)

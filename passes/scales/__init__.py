@@ -1,0 +1,3 @@
+"""Chooses each tensor's scale and zero point."""
+
+PASSES = ("default-quant",)

@@ -1,0 +1,3 @@
+"""Variables, state pairs and values that cross loops and calls."""
+
+PASSES = ("initialize-variables", "quantize-boundaries", "separate-accesses", "state-as-variables")

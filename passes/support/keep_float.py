@@ -1,0 +1,54 @@
+"""Which ops stay float. They are marked here, and `traits.trait` then hides their quantization traits."""
+
+import re
+from collections.abc import Iterable
+
+from xdsl.dialects.builtin import AnyFloat, ComplexType, ModuleOp, UnitAttr
+from xdsl.ir import Attribute, Operation
+
+from qopt.dialects.errors import QoptError
+from qopt.dialects.tensors import element_type
+from qopt.dialects.tfl import TflOp, VarHandleOp
+from qopt.dialects.tfl.interface import location_names
+from qopt.dialects.traits import KEEP_FLOAT
+from qopt.passes.analysis.graph import is_conduit
+from qopt.passes.cleanup.tidy import CONSTANTS
+from qopt.passes.support import edit
+
+
+def keeps_float(op: Operation | None) -> bool:
+    return op is not None and KEEP_FLOAT in op.attributes
+
+
+def mark_float(ops: Iterable[Operation]) -> None:
+    for op in ops:
+        op.attributes[KEEP_FLOAT] = UnitAttr()
+
+
+def matching_ops(module: ModuleOp, pattern: str) -> list[Operation]:
+    """The float ops and variable handles that a regular expression names. An empty one names none."""
+    try:
+        regex = re.compile(pattern)
+    except re.error as error:
+        raise QoptError(f"'{pattern}' is not a regular expression ({error}); escape it") from None
+    return [op for op in edit.ops_in(module) if any(map(regex.search, _names(op)))] if pattern else []
+
+
+def operator_name(op: Operation) -> str:
+    """What the runtimes call the op."""
+    name = isinstance(op, TflOp) and (op.option("custom_code") or op.builtin_name())
+    return name or op.name
+
+
+def is_real(type_: Attribute) -> bool:
+    return isinstance(element_type(type_), AnyFloat | ComplexType)
+
+
+def computes_floats(op: Operation) -> bool:
+    return op.name not in CONSTANTS and not is_conduit(op) and any(map(is_real, (*op.operand_types, *op.result_types)))
+
+
+def _names(op: Operation) -> list[str]:
+    if type(op) is VarHandleOp:
+        return [op.option("shared_name")]
+    return [op.name, operator_name(op), *location_names(op.location)] if computes_floats(op) else []

@@ -1,0 +1,3 @@
+"""Smaller weights, with no calibration data."""
+
+PASSES = ("prepare-quantize-dynamic-range",)

@@ -1,0 +1,5 @@
+"""LiteRT, with its own kernels and with XNNPACK."""
+
+from qopt.targets.target import Target
+
+LITERT = Target("litert", "LiteRT", kernels=lambda kernels: kernels.litert, runtimes=("xnnpack", "builtin"))
