@@ -9,6 +9,7 @@ from qopt.calibration.running.runner import entries_of
 from qopt.dialects.errors import QoptError
 from qopt.dialects.quant import params_of
 from qopt.passes.legalize.avoided_forms import AVOIDED
+from qopt.targets import Form
 from qopt.tools import opt
 
 X = normal(4, 12, 1, 6)
@@ -106,7 +107,7 @@ def test_target_decides_the_kernels():
 
 @needs_micro
 def test_a_wrong_result_on_micro_is_never_written(monkeypatch):
-    monkeypatch.delitem({name for rules in AVOIDED.values() for name in rules}, "tfl.space_to_batch_nd")
+    monkeypatch.delitem(AVOIDED, Form.PADDED_SPACE_TO_BATCH)
     compute, [images], *_ = CASES["space_to_batch_nd"]
     with pytest.raises(QoptError, match="TFLite Micro gives other results"):
         run(compute, {"x": images})
