@@ -19,7 +19,7 @@ class _Values(SSAValues[Any]):
 class PlainOp(Operation):
     """An op that is quick to make: the passes make several for each op of a model."""
 
-    short_form: ClassVar[bool] = False
+    SHORT_FORM: ClassVar[bool] = False
     """Whether the name goes without quotes, as in `tfl.add %a, %b {...} : type` where all types are the same."""
 
     @classmethod
@@ -34,7 +34,7 @@ class PlainOp(Operation):
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:
-        if not cls.short_form:
+        if not cls.SHORT_FORM:
             parser.raise_error(f"'{cls.name}' has no short form; write \"{cls.name}\"(operands) : (types) -> types")
         if parser._current_token.text == "(":
             return cast(Self, parser._parse_generic_operation(cls))

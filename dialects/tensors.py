@@ -20,6 +20,8 @@ from xdsl.ir import Attribute, SSAValue
 
 from qopt.dialects.shortcuts import unchecked
 
+AnyTensor = TensorType | UnrankedTensorType
+
 _FLOAT32 = np.dtype(np.float32)
 _FLOATS = {2: builtin.f16, 4: builtin.f32, 8: builtin.f64}
 

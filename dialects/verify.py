@@ -50,7 +50,7 @@ class _Verifier:
             else:
                 op.verify_()
         except VerifyException as error:
-            raise op_error(op, str(error)) from None
+            raise op_error(op, _one_line(error)) from None
         if op.regions:
             self._verify_regions(op, visible)
 
@@ -85,6 +85,11 @@ class _Verifier:
         signature = callee.function_type
         if (signature.inputs.data, signature.outputs.data) != (op.operand_types, op.result_types):
             raise VerifyException(f"must have the type of '@{name}', {signature}")
+
+
+def _one_line(error: VerifyException) -> str:
+    """xDSL's constraints give their causes on further lines."""
+    return str(error).partition("\nUnderlying")[0].replace("\n", " ")
 
 
 @cache

@@ -1,68 +1,23 @@
-"""LiteRT's `tfl` dialect. A compute op's class is made when it is first asked for."""
+"""LiteRT's `tfl` dialect. Every op has a class to import from here, such as `AddOp` or `Conv2DOp`.
 
-from functools import cache
+Editors and type checkers read `__init__.pyi` instead, which `python -m qopt.dialects.tfl.stubs` writes.
+"""
 
-from qopt.dialects.tfl import catalog, float_ops
 from qopt.dialects.tfl.attributes import ConstBytesAttr, KernelTypeAttr, MirrorPadAttr
-from qopt.dialects.tfl.base import OpSpec, TflOp
-from qopt.dialects.tfl.builtins import builtin_names
-from qopt.dialects.tfl.composite import CompositeOp
-from qopt.dialects.tfl.core import (
-    AssignVariableOp,
-    CallOnceOp,
-    ConstOp,
-    DequantizeOp,
-    IfOp,
-    NoValueOp,
-    QConstOp,
-    QuantizeOp,
-    ReadVariableOp,
-    VarHandleOp,
-    WhileOp,
-    YieldOp,
-    constant_value,
-)
+from qopt.dialects.tfl.base import TflOp as TflOp
+from qopt.dialects.tfl.classes import WRITTEN_OUT, class_named, op_class, op_names
+from qopt.dialects.tfl.core import constant_value as constant_value
 from qopt.dialects.tfl.sparsity import SparsityAttr
-
-__all__ = [
-    "ATTRIBUTES",
-    "AssignVariableOp",
-    "CallOnceOp",
-    "CompositeOp",
-    "ConstOp",
-    "DequantizeOp",
-    "IfOp",
-    "NoValueOp",
-    "QConstOp",
-    "QuantizeOp",
-    "ReadVariableOp",
-    "TflOp",
-    "VarHandleOp",
-    "WhileOp",
-    "YieldOp",
-    "constant_value",
-    "op_class",
-    "op_names",
-]
 
 ATTRIBUTES = [ConstBytesAttr, KernelTypeAttr, MirrorPadAttr, SparsityAttr]
 
-_CORE = {cls.name: cls for cls in TflOp.__subclasses__()}
-_SPECS = catalog.SPECS | float_ops.SPECS
+globals().update({cls.__name__: cls for cls in WRITTEN_OUT.values()})
 
 
-def op_names() -> list[str]:
-    """Every op, with the `stablehlo` ones that are builtin operators."""
-    return list({**_CORE, **_SPECS, **builtin_names()})
+def __getattr__(name: str) -> type[TflOp]:
+    globals()[name] = class_named(name)
+    return globals()[name]
 
 
-@cache
-def op_class(name: str) -> type[TflOp]:
-    """The class of the op called `name`, such as `tfl.add`. Raises KeyError if there is none."""
-    if name in _CORE:
-        return _CORE[name]
-    if name not in _SPECS and name not in builtin_names():
-        raise KeyError(name)
-    # Of a builtin operator with no row, all that is known is what the schema says, so nothing is assumed.
-    spec = _SPECS.get(name) or OpSpec(name, "inputs*", results=None, effects=None)
-    return type(name.removeprefix("tfl.").title().replace("_", "").replace(".", "") + "Op", (TflOp,), {"spec": spec})
+def __dir__() -> list[str]:
+    return sorted({*globals(), *(op_class(name).__name__ for name in op_names())})

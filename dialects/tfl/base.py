@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 from functools import cache
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Self
 
 from xdsl.dialects.builtin import LocationAttr, NoneType, TensorType, UnrankedTensorType
 from xdsl.ir import Attribute, OpTraits, Region, SSAValue
+from xdsl.irdl import IRDLOperation, OpDef
 from xdsl.traits import OpTrait, Pure
 from xdsl.utils.exceptions import VerifyException
 
@@ -54,19 +55,44 @@ class OpSpec:
         self.properties = {name.rstrip("?"): Property(required=name[-1] != "?") for name in properties.split()}
         self.defaults = {name: to_attribute(value) for name, value in (defaults or {}).items()}
 
+    @staticmethod
+    def of(definition: OpDef) -> "OpSpec":
+        """The row that says what an IRDL definition does."""
+        properties, in_schema = definition.properties.items(), schema_properties(definition.name)
+        return OpSpec(
+            definition.name,
+            " ".join(name for name, _ in definition.operands),
+            results=len(definition.results),
+            properties=" ".join(name for name, _ in properties if name not in in_schema),
+            defaults={name: each.default_value for name, each in properties if each.default_value is not None},
+        )
+
+
+class Part(NamedTuple):
+    """A named operand, result or property of an op, and the descriptor that reads it. `key` is its place."""
+
+    among: Literal["operands", "results", "properties"]
+    key: Any
+
+    def __get__(self, op: "TflOp | None", owner: type | None = None) -> Any:
+        if op is None:
+            return self
+        if self.among == "properties":
+            return op.properties.get(self.key)
+        return getattr(op, self.among)[self.key]
+
+    def __set__(self, op: "TflOp", value: Any) -> None:
+        if self.among == "properties" and value is None:
+            op.properties.pop(self.key, None)
+        else:
+            getattr(op, self.among)[self.key] = value
+
 
 class TflOp(PlainOp):
-    spec: ClassVar[OpSpec]
-    short_form: ClassVar[bool]
-    """Whether the op prints as `tfl.add %a, %b {...} : type`."""
-    _rules: ClassVar[list[Rule]]
+    """Any op of the dialect. Its properties are attributes, as everywhere in xDSL; `option` gives plain values."""
 
-    def __init_subclass__(cls) -> None:
-        if "spec" in vars(cls):
-            cls.name = cls.spec.name
-            cls.traits = OpTraits(lambda: cls.spec.traits)
-            cls.short_form = cls.name.removeprefix("tfl.") in _SHORT_FORM
-            cls._rules = rules_for(cls.name, cls.spec.traits)
+    if TYPE_CHECKING:  # IRDL allows the bases of an op no fields but its own.
+        spec: ClassVar[OpSpec]
 
     @classmethod
     def builtin_name(cls) -> str | None:
@@ -123,11 +149,66 @@ class TflOp(PlainOp):
         return spec.default if spec else None
 
     def verify_(self) -> None:
+        self.verify_properties()
+        if UNVERIFIED not in self.attributes:
+            self.verify_types()
+
+    @classmethod
+    @cache
+    def _constraints(cls) -> list[tuple[str, bool, Constraint]]:
+        return [(name, spec.required, spec.constraint(name)) for name, spec in cls.property_specs().items()]
+
+    def verify_properties(self) -> None:
+        for name, required, (expected, holds) in self._constraints():
+            attr = self.properties.get(name)
+            if attr is None:
+                if required:
+                    raise VerifyException(f"requires attribute '{name}', {expected}")
+            elif not holds(attr):
+                raise VerifyException(f"attribute '{name}' must be {expected}, not {str(attr)[:80]}")
+
+    def verify_types(self) -> None:
+        """Checks that the types of the operands and results agree."""
+
+
+class IRDLTflOp(TflOp, IRDLOperation):  # pyright: ignore[reportIncompatibleMethodOverride]
+    """The base of an op that is written out under `@irdl_op_definition`."""
+
+    def verify_properties(self) -> None:
+        """The definition has checked them."""
+
+
+class CatalogOp(TflOp):
+    """The base of an op that is described by its `spec`."""
+
+    _rules: ClassVar[list[Rule]]
+
+    def __init_subclass__(cls) -> None:
+        if "spec" not in vars(cls):
+            return
+        cls.name = cls.spec.name
+        cls.traits = OpTraits(lambda: cls.spec.traits)
+        cls.SHORT_FORM = cls.name.removeprefix("tfl.") in _SHORT_FORM
+        cls._rules = rules_for(cls.name, cls.spec.traits)
+        for name, part in cls.parts().items():
+            setattr(cls, name, part)
+
+    @classmethod
+    def parts(cls) -> dict[str, Part]:
+        """What has a name. `output` is the first result, and `outputs` all of them where there may be several."""
+        parts = {name: Part("properties", name) for name in cls.property_specs()}
+        for index, name in enumerate(cls.spec.operands):
+            parts[name.rstrip("?*")] = Part("operands", slice(index, None) if name.endswith("*") else index)
+        if cls.spec.results != 0:
+            parts["output"] = Part("results", 0)
+        if cls.spec.results not in (0, 1):
+            parts["outputs"] = Part("results", slice(None))
+        return {name: part for name, part in parts.items() if name not in ("name", "operands")}
+
+    def verify_(self) -> None:
         if self.name.startswith("tfl."):  # The others may be in StableHLO's own form, which passes through.
             self._verify_structure()
-            self.verify_properties()
-            if self._rules and UNVERIFIED not in self.attributes:
-                self.verify_types()
+            super().verify_()
 
     def _verify_structure(self) -> None:
         spec, operands = self.spec, self._operands
@@ -150,20 +231,6 @@ class TflOp(PlainOp):
         for name, type_ in zip(self.spec.operands, self.operand_types, strict=True):
             if type(type_) not in _TENSORS and not (name.endswith("?") and type(type_) is NoneType):
                 raise VerifyException(f"needs a tensor for its operand '{name.rstrip('?')}', not {type_}")
-
-    @classmethod
-    @cache
-    def _constraints(cls) -> list[tuple[str, bool, Constraint]]:
-        return [(name, spec.required, spec.constraint(name)) for name, spec in cls.property_specs().items()]
-
-    def verify_properties(self) -> None:
-        for name, required, (expected, holds) in self._constraints():
-            attr = self.properties.get(name)
-            if attr is None:
-                if required:
-                    raise VerifyException(f"requires attribute '{name}', {expected}")
-            elif not holds(attr):
-                raise VerifyException(f"attribute '{name}' must be {expected}, not {str(attr)[:80]}")
 
     def verify_types(self) -> None:
         operands, results = [value._type for value in self._operands], [value._type for value in self.results]

@@ -1,15 +1,21 @@
 """`stablehlo.composite`: an op that a runtime may know by name, with a function that does the same."""
 
+from collections.abc import Sequence
 from typing import Self
 
-from xdsl.dialects.builtin import StringAttr
+from xdsl.dialects.builtin import DictionaryAttr, StringAttr, SymbolRefAttr
+from xdsl.ir import OpResult, SSAValue
 from xdsl.parser import Parser
 
-from qopt.dialects.tfl.base import OpSpec, TflOp
+from qopt.dialects.tfl.base import CatalogOp, OpSpec
 
 
-class CompositeOp(TflOp):
+class CompositeOp(CatalogOp):
     spec = OpSpec("stablehlo.composite", "inputs*", results=None, effects=None, properties="composite_attributes?")
+    inputs: Sequence[SSAValue]
+    outputs: Sequence[OpResult]
+    decomposition: SymbolRefAttr
+    composite_attributes: DictionaryAttr | None
 
     @classmethod
     def parse(cls, parser: Parser) -> Self:

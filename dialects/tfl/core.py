@@ -1,19 +1,33 @@
-"""The ops that passes know by class: constants, conversions, variables and control flow."""
+"""The ops that passes know by class: constants and control flow."""
+
+from collections.abc import Sequence
 
 import numpy as np
-from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, IntegerType, LocationAttr, NoneType, UnitAttr, f32
+from xdsl.dialects.builtin import (
+    DenseIntOrFPElementsAttr,
+    IntegerAttr,
+    IntegerType,
+    LocationAttr,
+    NoneType,
+    StringAttr,
+    UnitAttr,
+)
 from xdsl.ir import Attribute, OpResult, SSAValue
-from xdsl.traits import IsTerminator, MemoryReadEffect, MemoryWriteEffect, RecursiveMemoryEffect
+from xdsl.traits import IsTerminator, RecursiveMemoryEffect
 
 from qopt.dialects.arith import ConstantOp
+from qopt.dialects.opaque import OpaqueAttr
 from qopt.dialects.quant import params_of, quantized_type
-from qopt.dialects.tensors import dense, to_array, with_element_type
-from qopt.dialects.tfl.base import OpSpec, TflOp
+from qopt.dialects.tensors import dense, to_array
+from qopt.dialects.tfl.base import CatalogOp, OpSpec
 from qopt.numerics.params import QuantParams
 
 
-class ConstOp(TflOp):
+class ConstOp(CatalogOp):
     spec = OpSpec("pseudo_const", "", properties="value")
+    value: DenseIntOrFPElementsAttr | OpaqueAttr
+    """Numbers, or else strings as their text."""
+    output: OpResult
 
     @staticmethod
     def of(array: np.ndarray, location: LocationAttr | None = None) -> "ConstOp":
@@ -21,8 +35,11 @@ class ConstOp(TflOp):
         return ConstOp.build([], [value.type], location, value=value)
 
 
-class QConstOp(TflOp):
+class QConstOp(CatalogOp):
     spec = OpSpec("pseudo_qconst", "", properties="qtype value")
+    qtype: Attribute
+    value: DenseIntOrFPElementsAttr
+    output: OpResult
 
     @staticmethod
     def of(stored: np.ndarray, params: QuantParams, location: LocationAttr | None = None) -> "QConstOp":
@@ -31,8 +48,9 @@ class QConstOp(TflOp):
         return QConstOp.build([], [qtype], location, qtype=qtype, value=value)
 
 
-class NoValueOp(TflOp):
+class NoValueOp(CatalogOp):
     spec = OpSpec("no_value", "", results=None, properties="value?")
+    output: OpResult
 
     def verify_properties(self) -> None:
         """Its `value` is a mere unit."""
@@ -42,51 +60,27 @@ class NoValueOp(TflOp):
         return NoValueOp.build([], [NoneType()], location, value=UnitAttr())
 
 
-class QuantizeOp(TflOp):
-    spec = OpSpec("quantize", "input", properties="qtype")
-
-    @staticmethod
-    def of(value: SSAValue, qtype: Attribute, location: LocationAttr | None = None) -> "QuantizeOp":
-        return QuantizeOp.create(operands=[value], result_types=[qtype], properties={"qtype": qtype}, location=location)
-
-
-class DequantizeOp(TflOp):
-    spec = OpSpec("dequantize", "input")
-
-    @staticmethod
-    def of(value: SSAValue, location: LocationAttr | None = None) -> "DequantizeOp":
-        return DequantizeOp.create(
-            operands=[value], result_types=[with_element_type(value.type, f32)], location=location
-        )
-
-
-class VarHandleOp(TflOp):
-    spec = OpSpec("var_handle", "", effects=None, defaults={"container": "", "shared_name": ""})
-
-
-class ReadVariableOp(TflOp):
-    spec = OpSpec("read_variable", "resource_id", effects=MemoryReadEffect())
-
-
-class AssignVariableOp(TflOp):
-    spec = OpSpec("assign_variable", "resource_id value", results=0, effects=MemoryWriteEffect())
-
-
-class CallOnceOp(TflOp):
+class CallOnceOp(CatalogOp):
     spec = OpSpec("call_once", "", results=0, effects=None, properties="session_init_function")
+    session_init_function: StringAttr
 
 
-class WhileOp(TflOp):
+class WhileOp(CatalogOp):
     spec = OpSpec(
         "while", "inputs*", results=None, effects=RecursiveMemoryEffect(), regions=2, properties="is_stateless?"
     )
+    inputs: Sequence[SSAValue]
+    outputs: Sequence[OpResult]
+    is_stateless: IntegerAttr | None
 
 
-class IfOp(TflOp):
+class IfOp(CatalogOp):
     spec = OpSpec("if", "cond", results=None, effects=RecursiveMemoryEffect(), regions=2)
+    cond: SSAValue
+    outputs: Sequence[OpResult]
 
 
-class YieldOp(TflOp):
+class YieldOp(CatalogOp):
     spec = OpSpec("yield", "operands*", IsTerminator(), results=0)
 
 

@@ -19,7 +19,7 @@ Rule = Callable[[Any, Types, Types], None]
 """Takes an op, its operands' types and its results' types, and raises VerifyException if they do not agree."""
 
 
-def _clash(first: Sequence[int] | None, second: Sequence[int] | None) -> bool:
+def clash(first: Sequence[int] | None, second: Sequence[int] | None) -> bool:
     """Whether no tensor could have both shapes."""
     if first is None or second is None or first == second:
         return False
@@ -42,7 +42,7 @@ def _static_size(type_: Attribute) -> int | None:
 
 
 def _keeps_shape(_: Operation, operands: Types, results: Types) -> None:
-    if _clash(shape_of(operands[0]), shape_of(results[0])):
+    if clash(shape_of(operands[0]), shape_of(results[0])):
         raise VerifyException(f"must keep the shape of its operand, {operands[0]}, but gives {results[0]}")
 
 
@@ -66,7 +66,7 @@ def _broadcasts(_: Operation, operands: Types, results: Types) -> None:
     if any(a != b and min(a, b) >= 0 and 1 not in (a, b) for a, b in pairs):
         raise VerifyException(f"operands don't have broadcast-compatible shapes: {list(lhs)} and {list(rhs)}")
     joint = [-1 if -1 in (a, b) else b if a == 1 else a for a, b in reversed(pairs)]
-    if result is not None and joint and _clash(joint, result[-len(joint) :]):
+    if result is not None and joint and clash(joint, result[-len(joint) :]):
         raise VerifyException(f"must give the shape that its operands broadcast to, {joint}, not {list(result)}")
 
 
@@ -107,7 +107,7 @@ def _concatenates(op: Any, operands: Types, results: Types) -> None:
     axis %= len(result)
     across = (*result[:axis], -1, *result[axis + 1 :])
     for shape in shapes:
-        if _clash(shape, across):
+        if clash(shape, across):
             raise VerifyException(f"cannot join {list(shape or ())} along axis {axis} into {list(result)}")
     lengths = [shape[axis] if shape else -1 for shape in shapes]
     if min(lengths) >= 0 and result[axis] not in (-1, sum(lengths)):
@@ -181,7 +181,7 @@ _MOVING = (
 )
 _USERS: list[tuple[Rule, str]] = [
     (_has_operands, "concatenation pack"),
-    (_keeps_shape, f"{_ELEMENTWISE} abs cast complex_abs imag quantize real"),
+    (_keeps_shape, f"{_ELEMENTWISE} abs cast complex_abs imag real"),
     (_keeps_elements, f"{_ELEMENTWISE} {_MOVING} cumsum exp log mean prelu reduce_prod sum"),
     (_operands_agree, f"{_ARITHMETIC} atan2 prelu right_shift"),
     (_broadcasts, f"{_ARITHMETIC} add logical_and logical_or maximum minimum pow prelu"),

@@ -154,10 +154,10 @@ class CachingParser(OpParser):
             if not hasattr(value, "type"):
                 raise _Unusual
             return _Template(op_class, {"value": value}, {}, [], [value.type])
-        if form == "short" and op_class.short_form and name[0] != '"' and not tail.startswith(" <"):
+        if form == "short" and op_class.SHORT_FORM and name[0] != '"' and not tail.startswith(" <"):
             front, colon, type_ = tail.rpartition(" : ")
             types = [self._type(type_)] * 2, [self._type(type_)]
-        elif form == "generic" and (name[0] == '"' or op_class.short_form):
+        elif form == "generic" and (name[0] == '"' or op_class.SHORT_FORM):
             front, colon, signature = tail.rpartition(" : (")
             types = self._signature(signature)
         else:

@@ -80,7 +80,7 @@ class _OpPrinter(AttributePrinter):
     def _leaf(self, op: Operation) -> str:
         """An op without regions, from its name to its types."""
         if not self.print_generic_format:
-            if getattr(op, "short_form", False):
+            if getattr(op, "SHORT_FORM", False):
                 return self._short_form(op)
             if type(op).print is not Operation.print:
                 return self._custom_form(op)

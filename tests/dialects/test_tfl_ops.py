@@ -2,9 +2,10 @@
 
 import numpy as np
 import pytest
+from xdsl.dialects.builtin import StringAttr
 
 from qopt.dialects import tfl
-from qopt.dialects.tfl import interface
+from qopt.dialects.tfl import AddOp, ConcatenationOp, Conv2DOp, SplitOp, VarHandleOp, interface, stubs
 from qopt.dialects.tfl.interface import Port
 from qopt.dialects.verify import verify
 from qopt.formats.files import to_module
@@ -47,6 +48,42 @@ def test_build_takes_plain_values_and_fills_in_the_rest():
 def test_options_take_the_type_that_the_schema_gives(name, option, value, text):
     op = tfl.op_class(f"tfl.{name}").build([], [], **{option: value})
     assert (str(op.properties[option]), op.option(option)) == (text, value)
+
+
+def test_every_op_has_a_class_to_import():
+    assert Conv2DOp is tfl.op_class("tfl.conv_2d")
+    for name in tfl.op_names():
+        class_name = tfl.op_class(name).__name__
+        assert getattr(tfl, class_name).name == name
+        assert class_name in dir(tfl)
+    assert not hasattr(tfl, "Conv2dOp")
+
+
+def test_stubs_are_current():
+    assert stubs.PATH.read_text() == stubs.stub_text(), "run: python -m qopt.dialects.tfl.stubs"
+
+
+def test_parts_have_names():
+    a, b, c = (tfl.ConstOp.of(np.zeros(2, np.float32)).output for _ in range(3))
+    add = AddOp.build([a, b], [a.type], fused_activation_function="RELU")
+    assert (add.lhs, add.rhs, add.output) == (a, b, add.results[0])
+    assert add.fused_activation_function == StringAttr("RELU")
+    add.rhs, add.fused_activation_function = c, StringAttr("NONE")
+    assert (list(add.operands), add.option("fused_activation_function")) == ([a, c], "NONE")
+    assert not b.uses and c.get_user_of_unique_use() is add
+
+    assert list(ConcatenationOp.build([a, b, c], [a.type]).values) == [a, b, c]
+    split = SplitOp.build([a, b], [a.type] * 2)
+    assert (split.value, list(split.outputs)) == (b, list(split.results))
+    handle = VarHandleOp.build([], [a.type], shared_name="state")
+    assert (handle.container.data, handle.shared_name.data) == ("", "state")
+
+
+def test_a_property_that_is_left_out_is_none():
+    op = tfl.GeluOp.build([], [], approximate=True)
+    assert op.approximate.value.data
+    op.approximate = None
+    assert (op.approximate, op.properties) == (None, {})
 
 
 def test_unknown_op():
