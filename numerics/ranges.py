@@ -74,27 +74,23 @@ def weight_params(
 ) -> QuantParams | None:
     """Symmetric parameters for `values`, or for each slice along `axis`. None if a value is not finite."""
     bounds = _magnitudes(without_repeats(values), axis)
-    if not math.isfinite(sum(bounds)):
+    if not math.isfinite(bounds.sum()):
         return None
     if axis is not None and len(bounds) == 1:
-        bounds *= values.shape[axis]
-    scales = [max(bound, _TINY / 2) / storage.max for bound in bounds]
-    return QuantParams(storage, _rounded(scales, single), (0,) * len(scales), axis)
+        bounds = bounds.repeat(values.shape[axis])
+    return _symmetric(storage, np.maximum(bounds, _TINY / 2) / storage.max, axis, single)
 
 
 def bias_params(
     factors: list[QuantParams], axis: int = 0, bits: int = 32, gain: float = 1.0, single: bool = False
 ) -> QuantParams | None:
     """The parameters of a sum of products of `factors`. None if they differ in their number of channels."""
-    scales = [gain]
+    scales = np.array([gain])
     for factor in factors:
-        if len(scales) == 1:
-            scales = [scales[0] * scale for scale in factor.scales]
-        elif len(factor.scales) in (1, len(scales)):
-            scales = np.multiply(scales, factor.scales).tolist()
-        else:
+        if factor.blocks or (len(scales) != 1 and factor.shape[0] not in (1, len(scales))):
             return None
-    return QuantParams(Storage.of(bits), _rounded(scales, single), (0,) * len(scales), axis if scales[1:] else None)
+        scales = scales * factor.scale_array
+    return _symmetric(Storage.of(bits), scales, axis if len(scales) > 1 else None, single)
 
 
 def make_room_for_bias(
@@ -103,23 +99,24 @@ def make_room_for_bias(
     """The parameters of a bias and its weights, coarsened where `values` would fill over half of the accumulator."""
     limit = bias.storage.max // 2
     bounds = _magnitudes(values, bias.axis)
-    if not len(bounds) == len(bias.scales) == len(weights.scales) or not math.isfinite(sum(bounds)):
+    if not bounds.shape == bias.shape == weights.shape or not math.isfinite(bounds.sum()):
         return bias, weights
-    bias_scales, weight_scales = list(bias.scales), list(weights.scales)
-    for channel, bound in enumerate(bounds):
-        if bound / bias_scales[channel] > limit:
-            bias_scales[channel] = bound / limit
-            weight_scales[channel] = bound / limit / input_scale
-    return bias._replace(scales=tuple(bias_scales)), weights._replace(scales=tuple(weight_scales))
+    overflows = bounds / bias.scale_array > limit
+    if not overflows.any():
+        return bias, weights
+    return (
+        bias._replace(scales=np.where(overflows, bounds / limit, bias.scale_array)),
+        weights._replace(scales=np.where(overflows, bounds / limit / input_scale, weights.scale_array)),
+    )
 
 
-def _rounded(scales: list[float], single: bool) -> tuple[float, ...]:
-    return tuple(np.array(scales, np.float32).tolist() if single else scales)
+def _symmetric(storage: Storage, scales: np.ndarray, axis: int | None, single: bool) -> QuantParams:
+    return QuantParams(storage, scales.astype(np.float32) if single else scales, np.zeros(len(scales), int), axis)
 
 
-def _magnitudes(values: np.ndarray, axis: int | None) -> list[float]:
+def _magnitudes(values: np.ndarray, axis: int | None) -> np.ndarray:
     """The greatest absolute value in all of `values`, or in each slice along `axis`, with no full-size copy."""
     others = tuple([i for i in range(values.ndim) if i != axis])
     if values.size < 1 << 16:
-        return np.abs(values).max(others, initial=0).ravel().tolist()
-    return np.maximum(values.max(others), -values.min(others)).ravel().tolist()
+        return np.abs(values).max(others, initial=0).ravel().astype(np.float64)
+    return np.maximum(values.max(others), -values.min(others)).ravel().astype(np.float64)

@@ -1,74 +1,7 @@
-"""Rounding a layer's weights for the sake of its output, given the covariance of its input."""
+"""Earlier names of what is now in `gptq`."""
 
-import numpy as np
+from qopt.numerics.gptq import assumed_covariance, covariance_of
+from qopt.numerics.gptq import gptq as round_with_feedback
+from qopt.numerics.weights import fitted_scales
 
-from qopt.numerics.rounding import ROUNDINGS
-
-_BLOCK = 64
-_DOUBT, _FLOOR = 0.05, 0.002
-_SCALE_TRIALS = 16
-_COMMON_MEAN = 0.2
-
-
-def covariance_of(samples: np.ndarray) -> np.ndarray:
-    """The second moments of [count, columns] or [count, rows, columns], trusted less the fewer samples there are."""
-    count, columns = len(samples), samples.shape[-1]
-    stacked = np.moveaxis(samples, 0, -1)
-    moments = (stacked @ np.swapaxes(stacked, -1, -2)).astype(np.float64) / count
-    diagonal = np.einsum("...ii->...i", moments)
-    diagonal *= 1 + _DOUBT * columns / count
-    diagonal += _FLOOR * diagonal.mean(-1, keepdims=True) + 1e-30
-    return moments
-
-
-def assumed_covariance(weights: np.ndarray) -> np.ndarray:
-    """A guess without data: inputs lie as much along the rows that were trained on them as not, and share a mean."""
-    rows = weights.astype(np.float64)
-    rows /= np.linalg.norm(rows, axis=1, keepdims=True) + 1e-30
-    along_rows = rows.T @ rows * (rows.shape[1] / len(rows))
-    return np.eye(len(along_rows)) + along_rows + _COMMON_MEAN
-
-
-def fitted_scales(weights: np.ndarray, least: np.ndarray, limit: int) -> np.ndarray:
-    """For each row, the scale among `least` and a few just above it whose levels lie nearest to its values."""
-    trials = np.outer(limit / (limit - np.arange(_SCALE_TRIALS) / 4), least).astype(np.float32)
-    errors = []
-    for scales in trials:
-        steps = weights / scales[:, None]
-        steps -= np.rint(steps)
-        errors.append(np.linalg.norm(steps, axis=1) * scales)
-    return np.choose(np.argmin(errors, axis=0), trials)
-
-
-def round_with_feedback(weights: np.ndarray, scales: np.ndarray, covariance: np.ndarray, limit: int) -> np.ndarray:
-    """Round `weights / scales`, of shape [rows, columns], offsetting each column's error in the columns to come.
-
-    This is the GPTQ method of Frantar et al. (2022). `covariance` is [columns, columns] if all rows
-    see the same input, or [rows, columns, columns] if each has its own, and is positive definite.
-    """
-    columns = weights.shape[1]
-    covariance = covariance.reshape(-1, columns, columns)
-    # Busy inputs go first, while there are still many columns left to absorb their errors.
-    order = np.argsort(-np.einsum("rii->i", covariance), kind="stable")
-    # With covariance = U U^T, U upper triangular, the output error is |error U|^2, whose column j
-    # depends only on columns up to j: so each in turn is rounded to cancel those before it.
-    backwards = order[::-1]
-    upper = np.linalg.cholesky(covariance[:, backwards][:, :, backwards])[:, ::-1, ::-1]
-    feedback = (upper / np.einsum("rii->ri", upper)[:, None, :]).transpose(2, 1, 0).astype(np.float32)
-
-    wanted = np.ascontiguousarray((weights / scales[:, None])[:, order].T, np.float32)
-    errors = np.zeros_like(wanted)
-    stored = np.empty(wanted.shape, np.int8)
-    for start in range(0, columns, _BLOCK):
-        block = slice(start, start + _BLOCK)
-        targets = wanted[block] + _carried(feedback[block, :start], errors[:start])
-        for column, target in enumerate(targets, start):
-            target += _carried(feedback[column, start:column], errors[start:column])
-            stored[column] = ROUNDINGS["nearest_even"](target).clip(-limit, limit)
-            errors[column] = wanted[column] - stored[column]
-    return stored[np.argsort(order)].T
-
-
-def _carried(feedback: np.ndarray, errors: np.ndarray) -> np.ndarray:
-    """Weigh earlier columns' errors, [earlier, rows], by `feedback`, [..., earlier, 1 or rows]."""
-    return feedback[..., 0] @ errors if feedback.shape[-1] == 1 else (feedback * errors).sum(-2)
+__all__ = ["assumed_covariance", "covariance_of", "fitted_scales", "round_with_feedback"]

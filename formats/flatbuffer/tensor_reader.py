@@ -5,18 +5,19 @@ from collections.abc import Sequence
 from math import prod
 
 import numpy as np
-from xdsl.dialects.builtin import IntegerType, UnitAttr
+from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, IntegerType, UnitAttr, f16
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from qopt.dialects import tfl
 from qopt.dialects.errors import QoptError
-from qopt.dialects.quant import CalibratedType, params_of
+from qopt.dialects.quant import CalibratedType, UniformType, params_of
 from qopt.dialects.quantfork import StatsOp
-from qopt.dialects.tensors import dense, dense_from_bytes, element_size, tensor_type, with_element_type
+from qopt.dialects.tensors import dense, dense_from_bytes, element_size, tensor_type, to_array, with_element_type
 from qopt.dialects.tfl import schema
 from qopt.dialects.tfl.attributes import to_attribute
 from qopt.dialects.tfl.interface import name_location
 from qopt.formats.flatbuffer import extras
+from qopt.formats.flatbuffer.blockwise import block_params, scales_name
 from qopt.formats.flatbuffer.buffers import BufferReader
 from qopt.formats.flatbuffer.decoder import CorruptModel, item_at
 from qopt.formats.flatbuffer.layout import Table
@@ -56,7 +57,11 @@ class TensorReader:
         if tensor["variant_tensors"]:
             found["variant_tensors"] = [extras.given_fields("VariantSubType", t) for t in tensor["variant_tensors"]]
         quantization = tensor["quantization"]
-        if quantization and (quantization["scale"] or quantization["details"]) and not params_of(type_):
+        params = params_of(type_)
+        if params and params.blocks:
+            if (name := self[quantization["details"]["scales"]]["name"]) != scales_name(tensor):
+                found["scales_name"] = name
+        elif quantization and (quantization["scale"] or quantization["details"]) and not params:
             found["quantization"] = extras.given_fields("QuantizationParameters", quantization)
             if quantization["details"]:
                 found["quantization"]["details"] = self._details(quantization["details"])
@@ -73,7 +78,13 @@ class TensorReader:
         return found
 
     def constant_type(self, tensor: Table, narrow: bool = False) -> Attribute:
-        return read_type(tensor, concrete_shape(tensor["shape"]), narrow)
+        shape, quantization = concrete_shape(tensor["shape"]), tensor["quantization"]
+        if quantization and quantization["details"] and not tensor["sparsity"]:
+            scales = self._details(quantization["details"])["scales"]
+            is_half = isinstance(scales, DenseIntOrFPElementsAttr) and scales.type.element_type == f16
+            if is_half and (params := block_params(tensor, to_array(scales))):
+                return tensor_type(shape, UniformType(params))
+        return read_type(tensor, shape, narrow)
 
     def constant(self, tensor: Table, is_weights: bool) -> Operation:
         """The op for a tensor that no operator writes: a constant, a kernel's state, or scratch space."""

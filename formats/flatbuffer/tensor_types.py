@@ -152,8 +152,8 @@ def write_type(type_: Attribute) -> Table:
         raise QoptError(f"{type_} is too big for a model, whose dimensions must be under 2^31")
     if shape and -1 in shape:
         tensor["shape"], tensor["shape_signature"] = concrete_shape(shape), shape
-    if type(element) is UniformType:
-        _, scales, zero_points, axis, _ = element.data
+    if type(element) is UniformType and not element.data.blocks:
+        scales, zero_points, axis = element.data.scales, element.data.zero_points, element.data.axis
         _check_zero_points(element.data)
         if min(scales) < _LEAST_SCALE or max(scales) > _GREATEST_SCALE:
             raise QoptError("a model stores scales as f32, and one here is beyond that type's range")

@@ -5,12 +5,14 @@ from typing import cast
 from xdsl.dialects.builtin import DenseIntOrFPElementsAttr
 from xdsl.ir import Attribute, Operation
 
+from qopt.dialects.quant import params_of
 from qopt.dialects.quantfork import StatsOp
-from qopt.dialects.tensors import element_type, static_shape, to_array, with_element_type
+from qopt.dialects.tensors import dense, element_type, static_shape, to_array, with_element_type
 from qopt.dialects.tfl.attributes import to_python
 from qopt.dialects.tfl.interface import result_names
 from qopt.dialects.tfl.sparsity import SparsityAttr
 from qopt.formats.flatbuffer import extras
+from qopt.formats.flatbuffer.blockwise import block_quantization, scales_name
 from qopt.formats.flatbuffer.buffers import BufferWriter
 from qopt.formats.flatbuffer.layout import Table
 from qopt.formats.flatbuffer.names import unique_names
@@ -32,6 +34,10 @@ class TensorWriter:
         tensor["name"] = name
         self.tables.append(tensor)
         index = len(self.tables) - 1
+        if (params := params_of(type_)) and params.blocks:
+            tensor["quantization"], scales = block_quantization(params, tensor["shape"])
+            label = (kept or {}).get("scales_name", scales_name(tensor))
+            tensor["quantization"]["details"]["scales"] = self._add_detail(dense(scales), label)
         if kept:
             self._restore(index, kept)
         return index
@@ -52,10 +58,14 @@ class TensorWriter:
     def _details(self, details: Table) -> Table:
         for field in extras.DETAIL_TENSORS:
             if isinstance(value := details[field], DenseIntOrFPElementsAttr):
-                details[field] = index = self.add(value.type, details.pop(field + "_name", field))
-                tensor = self.tables[index]
-                tensor["buffer"] = self.buffers.share(self.buffers.contents(value, tensor))
+                details[field] = self._add_detail(value, details.pop(field + "_name", field))
         return details
+
+    def _add_detail(self, value: DenseIntOrFPElementsAttr, name: str) -> int:
+        index = self.add(value.type, name)
+        tensor = self.tables[index]
+        tensor["buffer"] = self.buffers.share(self.buffers.contents(value, tensor))
+        return index
 
     def set_concrete_shape(self, index: int, shape: tuple[int, ...]) -> None:
         tensor = self.tables[index]
@@ -79,7 +89,7 @@ class TensorWriter:
                 tensor["sparsity"], value = write_sparsity(sparsity), op.properties["compressed_data"]
             data = self.buffers.contents(value, tensor)
             tensor["buffer"] = self.buffers.add(data) if is_returned else self.buffers.share(data)
-            if not kept and "sparsity" not in tensor:
+            if not kept and "sparsity" not in tensor and tensor is self.tables[-1]:
                 return self._first_equal(index)
         return index
 

@@ -27,7 +27,6 @@ _DENSE = re.compile(rf'{GAP}<{GAP}((?:[^>"/]++|"(?:[^"\\\n]++|\\.)*+"|//[^\n]*+)
 _BRACKET = re.compile(rf'(?:[^][<>(){{}}"-]++|->?|{STRING})*+([][<>(){{}}])')
 _STRINGS = re.compile(rf"(?:[][,\s]|{STRING})*+")
 _KEYWORD = re.compile(r"<\s*(\w+)")
-_SUB_CHANNEL = re.compile(r"<[^,]*:\s*\{")
 
 T = TypeVar("T")
 
@@ -139,9 +138,9 @@ class AttributeParser(Parser):
         source, find = self.lexer.input.content, self.ctx.get_optional_type if is_type else self.ctx.get_optional_attr
         keyword = _KEYWORD.match(source, self.pos)
         is_known = find(name if "." in name else f"{name}.{keyword[1] if keyword else ''}")
-        if is_known and not (name == "quant.uniform" and _SUB_CHANNEL.match(source, self.pos)):
+        if is_known:
             return super()._parse_extended_type_or_attribute(name, is_type)
-        if name.startswith("quant.") and name not in ("quant.uniform", "quant.any"):
+        if name.startswith("quant.") and name != "quant.any":
             raise VerifyException(f"unknown quantized type '{sigil}{name}'; use !quant.uniform or !quant.calibrated")
         text = sigil + name + (self._parse_opaque_body() if has_body else "")
         if is_type:

@@ -64,6 +64,8 @@ def permutation(op: Operation) -> list[int] | None:
 
 def rearranged_params(op: Operation, params: QuantParams) -> QuantParams | None:
     """Per-axis parameters of the operand of an op that `Rearranges`, for its result. None if the axis is broken up."""
+    if params.blocks:
+        return None
     axis = cast(int, params.axis)
     if cast(Rearranges, trait(op, Rearranges)).permutation is not None:
         order = permutation(op)

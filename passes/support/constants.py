@@ -10,9 +10,9 @@ from qopt.dialects.arith import ConstantOp
 from qopt.dialects.quant import params_of
 from qopt.dialects.tensors import dense_from_bytes, is_float, to_array, with_element_type
 from qopt.dialects.tfl import QConstOp, constant_value
-from qopt.numerics.affine import along_axis
 from qopt.numerics.blocks import is_splat, without_repeats
 from qopt.numerics.params import QuantParams, Storage
+from qopt.numerics.weights import round_weights
 from qopt.passes.cleanup.tidy import CONSTANTS
 from qopt.passes.support import edit
 
@@ -38,9 +38,8 @@ def quantized_constant(constant: Operation, qtype: Attribute, legacy: bool = Fal
     """The `tfl.pseudo_qconst` that a float constant becomes as `qtype`, rounded as LiteRT's converter does."""
     attr = cast(DenseIntOrFPElementsAttr, constant.properties["value"])
     values, params = _compacted(to_array(attr), cast(QuantParams, params_of(qtype)))
-    if legacy and params.storage in _LEGACY_STORAGES:
-        values, params = _times_reciprocal(values, params)
-    return stored_constant(params.quantize(values, zero_point_first=params.storage.bits == 8), qtype, constant)
+    stored = round_weights(values, params, legacy=legacy and params.storage in _LEGACY_STORAGES)
+    return stored_constant(stored, qtype, constant)
 
 
 def stored_constant(stored: np.ndarray, qtype: Attribute, old: Operation) -> Operation:
@@ -65,10 +64,4 @@ def _compacted(values: np.ndarray, params: QuantParams) -> tuple[np.ndarray, Qua
     """One element and its parameters, if all elements are alike in both."""
     if not is_splat(values) or len(set(zip(params.scales, params.zero_points, strict=True))) > 1:
         return values, params
-    return without_repeats(values), QuantParams(params.storage, params.scales[:1], params.zero_points[:1])
-
-
-def _times_reciprocal(values: np.ndarray, params: QuantParams) -> tuple[np.ndarray, QuantParams]:
-    """LiteRT's older quantizer multiplies weights and biases by the float32 reciprocal of their scale."""
-    reciprocals = along_axis(1 / np.array(params.scales), params.axis, values.ndim).astype(np.float32)
-    return values * reciprocals, params._replace(scales=(1.0,) * len(params.scales))
+    return without_repeats(values), QuantParams(params.storage, (params.scale,), (params.zero_point,))

@@ -38,8 +38,8 @@ def as_grid(trace: Trace, values: np.ndarray, bits: int, symmetric: bool, axis: 
     grid, codes, error = fit_grid(channels_first.reshape(len(channels_first), -1), bits, symmetric)
     codes = codes.reshape(values.shape) if axis is None else np.moveaxis(codes.reshape(channels_first.shape), 0, axis)
 
-    scales, zero_points = tuple(grid.scales.ravel().tolist()), tuple(grid.zero_points.ravel().astype(int).tolist())
-    tensor, width = _dequantized(trace, codes, QuantParams(Storage.of(bits), scales, zero_points, axis), micro)
+    params = QuantParams(Storage.of(bits), grid.scales, grid.zero_points, axis)
+    tensor, width = _dequantized(trace, codes, params, micro)
     if grid.offsets.any():
         tensor = tensor + along_axis(grid.offsets, axis, values.ndim)
     form = "symmetric" if symmetric else "linear"
@@ -75,8 +75,7 @@ def _dequantized(trace: Trace, codes: np.ndarray, params: QuantParams, micro: bo
 
 def _scaled(levels: Traced, params: QuantParams, origin: int) -> Traced:
     """The real values of codes that are given as floats, counted from `origin`."""
-    rank = len(levels.dims)
-    zero_points, scales = (along_axis(part, params.axis, rank) for part in (params.zero_points, params.scales))
+    scales, zero_points = params.broadcast(levels.dims)
     if np.any(zero_points != origin):
         levels = levels - (zero_points - origin)
     return levels if np.all(scales == 1) else levels * scales

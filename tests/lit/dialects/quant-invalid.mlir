@@ -102,3 +102,15 @@ func.func private @f(!quant.unifrom<i8:f32, 1.0>)
 
 // expected-error @+1 {{a resource holds tensors, not f32}}
 func.func private @f(tensor<!tf_type.resource<f32>>)
+
+// -----
+// expected-error @+1 {{blocks of {0:1, 1:32} must divide the shape [1, 48]}}
+func.func private @uneven_blocks(tensor<1x48x!quant.uniform<i4:f32:{0:1, 1:32}, {{0.5, 0.25}}>>)
+
+// -----
+// expected-error @+1 {{the lists of scales at each depth must be of one length}}
+func.func private @ragged_scales(tensor<2x64x!quant.uniform<i4:f32:{0:1, 1:32}, {{0.5}, {0.5, 0.25, 1.0}}>>)
+
+// -----
+// expected-error @+1 {{expected distinct axes, each with a positive block length}}
+func.func private @empty_blocks(tensor<1x32x!quant.uniform<i4:f32:{1:0}, {{0.5}}>>)

@@ -41,3 +41,10 @@ func.func private @calibrated(tensor<4x!quant.calibrated<f32<-1.0:2.5>>>)
 // CHECK-SAME: tensor<2x!tf_type.string>
 func.func private @resources(tensor<*x!tf_type.resource>, tensor<!tf_type.resource<tensor<4xf32>, tensor<*xi8>>>,
     tensor<2x!tf_type.string>)
+
+// CHECK-LABEL: @blocks
+// CHECK-SAME: <i4:f32:{0:1, 1:32}, {{[{][{]}}5.000000e-01, 2.500000e-01}, {1.000000e+00:1, 2.000000e+00}}>
+// CHECK-SAME: <i8:f32:{1:2}, {5.000000e-01, 2.500000e-01}>
+func.func private @blocks(
+  tensor<2x64x!quant.uniform<i4:f32:{0:1,1:32}, {{0.5,0.25}, {1.0:1,2.0}}>>,
+  tensor<3x4x!quant.uniform<i8:f32:{1:2}, {0.5, 0.25}>>)
