@@ -52,7 +52,7 @@ class QuantizeConstantsPass(ModulePass):
     per_axis: bool = field(default=True, metadata={"help": "Allow a scale for each channel."})
     target: str = field(
         default="all",
-        metadata={"help": "With litert, channels are scaled once and not at each step, which TFLite Micro gets wrong."},
+        metadata={"help": "With litert, channels are scaled once and not at each step, which TFLite Micro refuses."},
     )
     report: bool = field(
         default=True, metadata={"help": "Print each constant's PSNR and the bytes saved to standard error."}

@@ -1,6 +1,7 @@
 """Writes arrays as MLIR text, and runs modules on LiteRT."""
 
 import numpy as np
+import pytest
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 from qopt.dialects.tensors import dense
@@ -34,3 +35,16 @@ def run_on_litert(module, *inputs):
             interpreter.set_tensor(port, np.asarray(array))
         interpreter.invoke()
         yield [interpreter.get_tensor(port["index"]) for port in interpreter.get_output_details()]
+
+
+def run_on_micro(module, *inputs):
+    """TFLite Micro's first output, or None if it refuses the model."""
+    runtime = pytest.importorskip("tflite_micro.python.tflite_micro.runtime")
+    try:
+        interpreter = runtime.Interpreter.from_bytes(flatbuffer(module), arena_size=1 << 24)
+        for position, array in enumerate(inputs):
+            interpreter.set_input(array, position)
+        interpreter.invoke()
+    except RuntimeError:
+        return None
+    return interpreter.get_output(0)

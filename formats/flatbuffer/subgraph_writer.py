@@ -22,6 +22,7 @@ from qopt.formats.flatbuffer import extras, runnable
 from qopt.formats.flatbuffer.buffers import BufferWriter
 from qopt.formats.flatbuffer.composites import write_attributes
 from qopt.formats.flatbuffer.layout import Chunk, Table
+from qopt.formats.flatbuffer.micro_guard import add_guard, micro_misreads
 from qopt.formats.flatbuffer.operator_writer import OperatorWriter
 from qopt.formats.flatbuffer.options import write_options
 from qopt.formats.flatbuffer.regions import CONSTANTS, captured_values, forwarding_calls
@@ -59,6 +60,7 @@ class SubgraphWriter:
         self.indices: dict[SSAValue, int] = {}
         self.states: dict[SSAValue, int] = {}
         self.output_types: list[Attribute] = []
+        self.needs_guard = False
         self.table: Table = {"name": name or None, "inputs": [], "outputs": [], "operators": []}
 
     def write(self, argument_extras: Sequence[Table | None] = ()) -> None:
@@ -70,6 +72,8 @@ class SubgraphWriter:
         returned = [*self._write_block(self.block, depth=0), *(self.captured if self.returns_captured else ())]
         self.table["outputs"] = [self._output(value) for value in returned]
         self.output_types = [value.type for value in returned]
+        if self.needs_guard:
+            add_guard(self.tensors)
 
     def _write_block(self, block: Block, depth: int) -> Sequence[SSAValue]:
         """Gives what the block returns."""
@@ -150,6 +154,7 @@ class SubgraphWriter:
 
     def _write_operator(self, op: TflOp) -> None:
         runnable.check_operator(op)
+        self.needs_guard |= micro_misreads(op)
         builtin, kept = "CUSTOM" if op.name == "tfl.NumericVerify" else op.builtin_name(), extras.of_operator(op)
         if builtin is None:
             raise _no_operator(op)

@@ -1,3 +1,3 @@
 """Smaller weights, with no calibration data."""
 
-PASSES = ("prepare-quantize-dynamic-range",)
+PASSES = ("compress-weights", "prepare-quantize-dynamic-range")

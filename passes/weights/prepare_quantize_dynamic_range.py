@@ -1,6 +1,5 @@
 """`-prepare-quantize-dynamic-range`: narrower weights, with no calibration data."""
 
-import re
 from dataclasses import dataclass, field
 from typing import Literal, cast
 
@@ -12,11 +11,9 @@ from xdsl.passes import ModulePass
 from xdsl.traits import IsTerminator
 
 from qopt.dialects.arith import ConstantOp
-from qopt.dialects.errors import QoptError
 from qopt.dialects.quantfork import StatsOp
 from qopt.dialects.tensors import dense_from_bytes, is_absent, with_element_type
 from qopt.dialects.tfl import DequantizeOp, TflOp
-from qopt.dialects.tfl.interface import location_names
 from qopt.dialects.traits import DynamicRange, trait
 from qopt.numerics import ranges
 from qopt.numerics.blocks import without_repeats
@@ -26,8 +23,11 @@ from qopt.passes.cleanup.tidy import tidy, use_arith_constants
 from qopt.passes.scales.constraints import custom_code
 from qopt.passes.support import edit
 from qopt.passes.support.constants import float_values
+from qopt.passes.support.keep_float import keeps_float, matching_ops
 from qopt.passes.support.options import custom_op_operands
 
+_Customs = dict[str, tuple[int, ...]]
+"""The operands that are weights, by the name of a custom op."""
 _ASYMMETRIC = "asymmetric_quantize_inputs"
 _HALF_MAX = float(np.finfo(np.float16).max)
 
@@ -70,14 +70,8 @@ class PrepareQuantizeDynamicRangePass(ModulePass):
         default=(), metadata={"help": "The operands of custom ops that are weights: MyOp=1-3 for operands 1 and 3."}
     )
     keep_float: str = field(
-        default="", metadata={"help": "Leave the weights of ops whose kind or location matches this regex."}
+        default="", metadata={"help": "Leave the weights of ops whose kind or name matches this regex."}
     )
-
-    def __post_init__(self) -> None:
-        try:
-            re.compile(self.keep_float)
-        except re.error as error:
-            raise QoptError(f"keep-float is '{self.keep_float}', which is not a regular expression: {error}") from None
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         customs = custom_op_operands(self, "enable_custom_op_quantization")
@@ -87,8 +81,10 @@ class PrepareQuantizeDynamicRangePass(ModulePass):
                     edit.replace(stats, stats.operands[0])
             use_arith_constants(function)
             tidy(function)
+        kept = set(matching_ops(op, self.keep_float))
+        for function in edit.functions(op):
             constants = [inner.results[0] for inner in edit.ops_in(function) if type(inner) is ConstantOp]
-            plans = [(constant, self._uses_to_narrow(constant, customs)) for constant in constants]
+            plans = [(constant, self._uses_to_narrow(constant, customs, kept)) for constant in constants]
             narrow = _store_as_half if self.enable_float16_quantization else self._store_as_integers
             for constant, uses in plans:
                 if uses:
@@ -98,21 +94,15 @@ class PrepareQuantizeDynamicRangePass(ModulePass):
             if self.enable_float16_quantization or not all(_ASYMMETRIC in user.properties for user in changed):
                 tidy(function)
 
-    def _uses_to_narrow(self, constant: SSAValue, customs: dict[str, tuple[int, ...]]) -> list[Use]:
+    def _uses_to_narrow(self, constant: SSAValue, customs: _Customs, kept: set[Operation]) -> list[Use]:
         if float_values(constant) is None or is_storage(cast(Operation, constant.owner)):
             return []
-        uses = [use for use in edit.uses(constant) if not self._is_kept(use.operation)]
+        uses = [use for use in edit.uses(constant) if use.operation not in kept and not keeps_float(use.operation)]
         if self.enable_float16_quantization:
             return [use for use in uses if not use.operation.has_trait(IsTerminator, value_if_unregistered=False)]
         return [use for use in uses if use.index in self._weights_of(use.operation, customs)]
 
-    def _is_kept(self, op: Operation) -> bool:
-        if edit.KEEP_FLOAT in op.attributes:
-            return True
-        names = (op.name, *location_names(op.location)) if self.keep_float else ()
-        return any(re.search(self.keep_float, name) for name in names)
-
-    def _weights_of(self, op: Operation, customs: dict[str, tuple[int, ...]]) -> list[int]:
+    def _weights_of(self, op: Operation, customs: _Customs) -> list[int]:
         """The operands of `op` that are to be integers."""
         roles = trait(op, DynamicRange)
         indices = roles.operands if roles else customs.get(custom_code(op) or "", ())

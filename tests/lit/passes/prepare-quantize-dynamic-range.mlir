@@ -14,7 +14,7 @@
 // REDEFINE: %{options} = enable-custom-op-quantization=MyOp=first
 // RUN: not %{prepare} 2>&1 | filecheck %s --check-prefix=LIST
 
-// REGEX: keep-float is '[', which is not a regular expression
+// REGEX: '[' is not a regular expression
 // LIST: takes a list such as MyOp=1-3,OtherOp=2
 
 !f = tensor<1x2xf32>
