@@ -44,10 +44,19 @@ class Quantizable(QuantizationTrait):
 
 @dataclass(frozen=True)
 class Kernels(QuantizationTrait):
-    """The widths of signed activations for which each runtime has a correct integer kernel."""
+    """The widths of signed activations for which each runtime has a correct integer kernel.
+
+    `float_on_micro` is false for an op that TFLite Micro lacks altogether, so that keeping it float gains nothing.
+    """
 
     litert: tuple[int, ...] = (8, 16)
     micro: tuple[int, ...] = (8, 16)
+    float_on_micro: bool = True
+
+
+@dataclass(frozen=True)
+class SignedOnly(OpTrait):
+    """No kernel takes uint8."""
 
 
 @dataclass(frozen=True)
@@ -56,10 +65,17 @@ class SameScale(QuantizationTrait):
 
     `in_converter` is false where the kernels need this but LiteRT's converter does not enforce it.
     `except_uint8` marks a kernel that does rescale that one type.
+    `averages` marks an op whose results are not just some of its operands' elements.
     """
 
     in_converter: bool = True
     except_uint8: bool = False
+    averages: bool = False
+
+
+@dataclass(frozen=True)
+class Pads(OpTrait):
+    """The result holds values that the op brings in, zeros or a constant, beside those of its first operand."""
 
 
 @dataclass(frozen=True)

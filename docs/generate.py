@@ -42,7 +42,8 @@ CONSTRAINTS = {
 
 def passes() -> Iterator[str]:
     yield "# Passes\n"
-    yield 'Run one as `qopt in.mlir -NAME="option=value ..."`. Each also answers to `-tfl-NAME`.'
+    yield 'Run one as `qopt in.mlir -NAME="option=value ..."`. As `-tfl-NAME` it gives LiteRT\'s answer, even'
+    yield "[where that is wrong](litert-differences.md)."
     for name, pass_class in built_in_passes().items():
         yield f"\n## `-{name}`\n\n{inspect.getdoc(pass_class)}"
         if options := option_fields(pass_class):

@@ -21,11 +21,12 @@ from qopt.passes.scales.constraints import custom_code, permutation, shares_scal
 from qopt.passes.support import edit
 from qopt.passes.support.constants import stored_constant
 from qopt.passes.support.options import custom_op_flags
+from qopt.passes.support.rules import LITERT
 
 
 def _may_rescale(op: Operation) -> bool:
     """Whether the op can be given any result scale. One that has kept a constraint so far is not made to break it."""
-    if not trait(op, Quantizable) or trait(op, FixedOutput) or shares_scale(op):
+    if not trait(op, Quantizable) or trait(op, FixedOutput) or shares_scale(op, LITERT):
         return False
     if trait(op, SameScale) or trait(op, Recurrent):
         return params_of(op.results[0].type) not in [params_of(operand.type) for operand in op.operands]
@@ -36,7 +37,8 @@ def _fold_requantize(quantize: Operation) -> None:
     """quantize(op(...))  becomes  op(...), where both give one integer type"""
     value, wanted = quantize.operands[0], quantize.results[0].type
     source, old, new = edit.producer(value), params_of(value.type), params_of(wanted)
-    if source and old and new and old.storage[:2] == new.storage[:2] and value.has_one_use() and _may_rescale(source):
+    alike = old and new and (old.storage[:2], old.axis) == (new.storage[:2], new.axis)
+    if source and alike and value.has_one_use() and _may_rescale(source):
         edit.retype(value, wanted)
         edit.replace(quantize, value)
 

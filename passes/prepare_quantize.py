@@ -20,23 +20,26 @@ from qopt.numerics import ranges
 from qopt.numerics.params import QuantParams, Storage
 from qopt.passes.analysis.flow import function_name
 from qopt.passes.cleanup.tidy import respelled, tidy, use_arith_constants
+from qopt.passes.scales.constraints import spanning
 from qopt.passes.scales.pairs import write_scales
-from qopt.passes.scales.propagation import Policy, Propagation, has_own_range
+from qopt.passes.scales.policy import Policy
+from qopt.passes.scales.propagation import Propagation, has_own_range
 from qopt.passes.scales.recurrent import prepare_recurrent
 from qopt.passes.scales.statistics import overruled_statistics
 from qopt.passes.support import edit
 from qopt.passes.support.constants import float_attr
 from qopt.passes.support.options import QdqMode
+from qopt.passes.support.rules import rules_of
 
 
-def _drop_overruled_statistics(statistics: list[Operation]) -> None:
+def _drop_overruled_statistics(statistics: list[StatsOp], policy: Policy) -> None:
     for stats in statistics:
         quantizes = [user for user in edit.users(stats.results[0]) if type(user) is QuantizeOp]
         for quantize in quantizes:
             edit.set_operand(quantize, 0, stats.operands[0])
         if quantizes and edit.is_unused(stats):
             edit.erase(stats)
-    for stats in overruled_statistics([stats for stats in statistics if stats.parent]):
+    for stats in overruled_statistics([stats for stats in statistics if stats.parent], policy):
         edit.replace(stats, stats.operands[0])
 
 
@@ -48,19 +51,16 @@ def _require_finite(stats: StatsOp) -> None:
                     raise QoptError(f"{name} holds {bound}, which has no scale; calibrate on finite data", stats)
 
 
-def _statistics_params(stats: StatsOp, storage: Storage, single: bool) -> QuantParams:
-    def params(low: float, high: float) -> QuantParams:
-        return ranges.range_params(*ranges.calibrated_range(low, high, storage.bits == 16), storage, single)
-
+def _statistics_params(stats: StatsOp, policy: Policy) -> QuantParams:
     if "axisStats" not in stats.properties:
-        return params(*stats.bounds)
+        return policy.activation_params(*stats.bounds)
     properties = cast(dict[str, Any], stats.properties)
     axis, shape = properties["axis"].value.data, shape_of(stats.results[0].type)
     # There is a range for each index up to the axis, but there can only be a scale for each index along it.
     slices = to_array(properties["axisStats"])
     slices = slices.reshape(-1, shape[axis] if shape and shape[axis] > 0 else len(slices), 2)
-    each = list(map(params, slices[..., 0].min(0).tolist(), slices[..., 1].max(0).tolist()))
-    return QuantParams(storage, tuple(p.scale for p in each), tuple(p.zero_point for p in each), axis)
+    each = list(map(policy.activation_params, slices[..., 0].min(0).tolist(), slices[..., 1].max(0).tolist()))
+    return QuantParams(policy.storage, tuple(p.scale for p in each), tuple(p.zero_point for p in each), axis)
 
 
 def _adopt(quantize: Operation, signed: bool) -> None:
@@ -89,12 +89,19 @@ def _return_restored_values(function: Operation) -> None:
                 edit.set_operand(end, index, restore.results[0])
 
 
-def _unshare_constants(function: Operation) -> None:
-    """Give a copy of a shared constant to each user that derives its scale from other tensors."""
+def _unshare_constants(function: Operation, policy: Policy) -> None:
+    """Copy a shared constant for each user that takes its scale from other tensors, or needs another type."""
     for op in edit.ops_in(function):
         if type(op) is ConstantOp and op.results[0].has_more_than_one_use() and float_attr(op.results[0]):
-            for use in edit.uses(op.results[0]):
-                if not has_own_range(use.operation, use.index):
+            uses = edit.uses(op.results[0])
+            roles = {
+                use: policy.constant_role(use.operation, use.index)
+                for use in uses
+                if has_own_range(use.operation, use.index, policy)
+            }
+            kept = next(iter(roles.values()), None)
+            for use in uses:
+                if use not in roles or (policy.rules.follow_kernels and roles[use] != kept):
                     copy = respelled(op, type(op))
                     edit.insert_before(op, copy)
                     edit.set_operand(use.operation, use.index, copy.results[0])
@@ -135,58 +142,60 @@ class PrepareQuantizePass(ModulePass):
         for function in edit.functions(op):
             use_arith_constants(function)
             ops = edit.ops_in(function)
+            policy = self._policy(function)
             for quantize in (inner for inner in ops if type(inner) is QuantizeOp):
                 _adopt(quantize, self.quantize_signed)
             if self.post_training_quantize:
-                _drop_overruled_statistics([inner for inner in ops if type(inner) is StatsOp])
+                _drop_overruled_statistics([inner for inner in ops if type(inner) is StatsOp], policy)
             elif function_name(function) in self.quantize_allowlist:
-                self._give_arguments_ranges(function)
-            policy = self._policy(function)
+                self._give_arguments_ranges(function, policy)
             tidy(function)
-            self._convert_statistics(function)
+            self._convert_statistics(function, policy)
             _return_restored_values(function)
             if self.qdq_conversion_mode != "Strict":
-                _unshare_constants(function)
+                _unshare_constants(function, policy)
                 write_scales(function, Propagation(function, policy))
-
-    @property
-    def _storage(self) -> Storage:
-        return Storage.of(self.activation_number_of_bits, self.quantize_signed)
 
     def _policy(self, function: Operation) -> Policy:
         """With no option that asks for quantization, and no pair to show it, a function's constants stay float."""
         asked = self.post_training_quantize or self.quantize_signed or bool(self.quantize_allowlist)
         infer = asked or any(type(op) is DequantizeOp for op in edit.entry_block(function).ops)
+        rules, bits = rules_of(self), self.activation_number_of_bits
         return Policy(
-            signed=self.quantize_signed,
-            bits=self.activation_number_of_bits,
+            rules,
+            # No kernel takes uint16.
+            storage=Storage.of(bits, signed=self.quantize_signed or (bits == 16 and rules.follow_kernels)),
             per_channel=not self.disable_per_channel,
             single=self.legacy_float_scale,
             constants=infer,
             fixed_outputs=infer and self.qdq_conversion_mode == "NONE",
         )
 
-    def _give_arguments_ranges(self, function: Operation) -> None:
-        for argument in (
-            () if self.disable_set_input_nodes_quantization_params else edit.entry_block(function).args[::-1]
-        ):
+    def _give_arguments_ranges(self, function: Operation, policy: Policy) -> None:
+        if self.disable_set_input_nodes_quantization_params:
+            return
+        params = spanning(0, 255, policy.storage)
+        if not policy.rules.follow_kernels:
+            params = ranges.range_params(0, 255, policy.storage)
+        for argument in reversed(edit.entry_block(function).args):
             if is_float(argument.type) and type(edit.sole_user(argument)) not in (QuantizeOp, StatsOp):
-                edit.add_pair(argument, ranges.range_params(0, 255, self._storage))
+                edit.add_pair(argument, params)
 
-    def _convert_statistics(self, function: Operation) -> None:
+    def _convert_statistics(self, function: Operation, policy: Policy) -> None:
         ops = edit.ops_in(function)
         statistics = [op for op in ops if type(op) is StatsOp]
         for stats in statistics:
             _require_finite(stats)
-        storage, untidy = self._storage, False
-        for op in ops if self.quantize_signed and self.post_training_quantize else ():
-            if roles := trait(op, Recurrent):
+        untidy = False
+        prepares_recurrent = self.quantize_signed and self.post_training_quantize
+        for op in ops:
+            if prepares_recurrent and (roles := trait(op, Recurrent)) and policy.quantizes(op):
                 prepare_recurrent(op, roles, self.activation_number_of_bits, self.legacy_float_scale)
                 untidy = True
         for stats in statistics:
             if stats.parent and is_float(stats.results[0].type):
                 untidy |= edit.is_unused(stats)
-                params = _statistics_params(stats, storage, self.legacy_float_scale)
+                params = _statistics_params(stats, policy)
                 edit.replace(stats, edit.make_pair(stats.operands[0], params, after=stats, volatile=True))
         if untidy:
             tidy(function)

@@ -15,24 +15,28 @@ from qopt.dialects.tfl.interface import location_names
 from qopt.dialects.traits import DynamicRange, Kernels, Quantizable, SameScale, trait
 from qopt.numerics.params import QuantParams
 from qopt.passes.cleanup.tidy import erase_dead_ops, gather_constants, respelled
-from qopt.passes.fusion.fusion import Fusion, full_fusion, fuse, hybrid_fusion, quantized_source
+from qopt.passes.fusion.fusion import Fusion, full_fusion, fuse, has_kernel, hybrid_fusion, quantized_source
 from qopt.passes.fusion.numeric_verify import Verification
 from qopt.passes.scales.constraints import custom_code, is_quantizable
+from qopt.passes.scales.kernels import can_requantize
 from qopt.passes.support import edit
 from qopt.passes.support.constants import float_attr, quantized_constant
 from qopt.passes.support.options import QdqMode, custom_op_flags
+from qopt.passes.support.rules import Rules, rules_of
 
 _CONVERSIONS = QuantizeOp, DequantizeOp
 _TRUE = BoolAttr.from_bool(True)
 
 
-def _skip_round_trip(quantize: Operation, requantize: bool) -> None:
+def _skip_round_trip(quantize: Operation, requantize: bool, rules: Rules) -> None:
     """quantize(dequantize(x))  becomes  x, if that has the type, or else perhaps  quantize(x)"""
     source = edit.dequantized(quantize.operands[0])
     if source is not None and source.type == quantize.results[0].type:
         edit.replace(quantize, source)
-    elif source is not None and requantize and params_of(source.type):
-        edit.set_operand(quantize, 0, source)
+    elif source is not None and requantize:
+        old, new = params_of(source.type), params_of(quantize.results[0].type)
+        if old and new and (can_requantize(old, new) or not rules.follow_kernels):
+            edit.set_operand(quantize, 0, source)
 
 
 def _round_unused_results(op: Operation) -> None:
@@ -82,8 +86,9 @@ class QuantizePass(ModulePass):
     """Fuses each op with the dequantize ops before it and the quantize ops after it, and quantizes constants.
 
     Expects the pairs that `-prepare-quantize` or `-prepare-quantize-dynamic-range` adds. An op is fused if it is
-    quantizable, all of its float operands are dequantized and all of its float results are only quantized. With
-    dynamic range, an op whose kernel can takes just its weights quantized. Any other op stays float, and gets each
+    quantizable, all of its float operands are dequantized, all of its float results are only quantized, and the
+    runtimes have a kernel for those types. With dynamic range,
+    an op whose kernel can takes just its weights quantized. Any other op stays float, and gets each
     `arith.constant` back unrounded. A custom op may have side effects, so it is a copy that is fused: `-post-quantize`
     removes the original when told that this is safe. Leaves alone an op with the attribute `qopt.keep_float`.
     """
@@ -131,6 +136,7 @@ class QuantizePass(ModulePass):
 
     def _fuse_ops(self, function: Operation, weight_only_customs: dict[str, bool]) -> None:
         requantize = self.integer_only or self.qdq_conversion_mode == "Strict"
+        rules = rules_of(self)
         verification = None
         if self.numeric_verify:
             verification = Verification(self.error_tolerance, self.log_if_failed, self.whole_model_verify)
@@ -138,7 +144,7 @@ class QuantizePass(ModulePass):
             if op.parent is None:
                 continue
             if type(op) is QuantizeOp:
-                _skip_round_trip(op, requantize)
+                _skip_round_trip(op, requantize, rules)
             elif self.integer_only and len(op.results) > 1 and trait(op, SameScale):
                 _round_unused_results(op)
             is_candidate = op.operands and op.results and type(op) not in _CONVERSIONS
@@ -151,7 +157,7 @@ class QuantizePass(ModulePass):
                 verification.check(op, fusion)
             elif (fusion.results or custom_code(op)) and not (trait(op, Quantizable) or trait(op, Kernels)):
                 edit.insert_before(op, op.clone())
-            fuse(op, fusion)
+            fuse(op, fusion, rules)
 
     def _fusion(self, op: Operation, weight_only_customs: dict[str, bool]) -> Fusion | None:
         if edit.KEEP_FLOAT in op.attributes:
@@ -159,7 +165,9 @@ class QuantizePass(ModulePass):
         weights = trait(op, DynamicRange)
         blocked = self._is_blocked(op)
         fusable = is_quantizable(op) or (self.integer_only and trait(op, Kernels))
-        if fusable and not blocked and (fusion := full_fusion(op)):
+        fusion = full_fusion(op) if fusable and not blocked else None
+        # With `integer_only`, whoever placed the pairs has a target in mind, and has checked its kernels.
+        if fusion and (self.integer_only or not rules_of(self).follow_kernels or has_kernel(op, fusion)):
             return fusion
         hybrid = self._dynamic and not self.enable_weight_only_quantization and not blocked
         if weights and ((weights.always and not blocked) or (hybrid and weights.kernel)):

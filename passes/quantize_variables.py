@@ -1,7 +1,6 @@
 """`-quantize-variables`: one quantized element type for each variable."""
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -13,24 +12,23 @@ from qopt.dialects.errors import emit
 from qopt.dialects.quant import UniformType, params_of
 from qopt.dialects.tensors import element_type, is_float, shape_of, tensor_type
 from qopt.dialects.tf_type import ResourceType
-from qopt.dialects.tfl import AssignVariableOp, QuantizeOp, ReadVariableOp, VarHandleOp
+from qopt.dialects.tfl import VarHandleOp
 from qopt.numerics.params import QuantParams
 from qopt.passes.analysis.variables import Variable, find_variables
 from qopt.passes.state.ends import receive_as, send_as
+from qopt.passes.state.variable_types import (
+    UNDECIDED,
+    Choice,
+    covering_type,
+    first_type,
+    is_emptied_into,
+    is_filled_from,
+)
 from qopt.passes.support import edit
+from qopt.passes.support.rules import Rules, rules_of
 
 
-class Choice(NamedTuple):
-    """A variable's parameters, or None to leave it as it is, and why."""
-
-    params: QuantParams | None
-    reason: str
-
-
-_UNDECIDED = Choice(None, "no read is quantized and no assigned value is dequantized; add statistics to one")
-
-
-def _choose(variable: Variable) -> Choice:
+def _choose(variable: Variable, rules: Rules) -> Choice:
     contents = _contents(variable)
     if variable.escapes:
         return Choice(None, f"{variable.escapes[0].name} takes or gives its handle, and may access it unseen")
@@ -40,22 +38,29 @@ def _choose(variable: Variable) -> Choice:
         return Choice(None, "it is never read or assigned")
     if other := next((type_ for type_ in contents if not is_float(type_) and not params_of(type_)), None):
         return Choice(None, f"it holds {element_type(other)}")
-    return _if_it_fits(variable, _preferred(variable, contents))
+    if held := next(filter(None, map(params_of, contents)), None):
+        return _if_it_fits(variable, Choice(held, "it is already read or assigned as that"))
+    return _if_it_fits(variable, covering_type(variable) if rules.protect_ranges else first_type(variable))
 
 
-def _spread_to_copies(choices: dict[Variable, Choice]) -> None:
+def _spread_to_copies(choices: dict[Variable, Choice], rules: Rules) -> None:
     """Give a type to each undecided variable that is copied straight to or from one that has a type."""
     read_from: dict[SSAValue, Variable] = {read.results[0]: variable for variable in choices for read in variable.reads}
     copies: dict[Variable, list[Variable]] = {variable: [] for variable in choices}
     for variable in choices:
         for assign in variable.assigns:
-            if source := read_from.get(assign.operands[1]):
-                copies[variable].append(source)
+            source = read_from.get(assign.operands[1])
+            if source is None:
+                continue
+            # A type is safe for a variable that gets values from nowhere else, or gives them to nothing else.
+            if not rules.protect_ranges or is_filled_from(variable, source):
                 copies[source].append(variable)
+            if not rules.protect_ranges or is_emptied_into(source, variable):
+                copies[variable].append(source)
     decided = [variable for variable, choice in choices.items() if choice.params]
     for variable in decided:
         for other in copies[variable]:
-            if choices[other] is _UNDECIDED:
+            if choices[other] is UNDECIDED:
                 reason = f"it is copied to or from '{variable.name}'"
                 choices[other] = _if_it_fits(other, Choice(choices[variable].params, reason))
                 decided += [other] if choices[other].params else []
@@ -69,23 +74,6 @@ def _if_it_fits(variable: Variable, choice: Choice) -> Choice:
 
 def _contents(variable: Variable) -> list[Attribute]:
     return [op.results[0].type for op in variable.reads] + [op.operands[1].type for op in variable.assigns]
-
-
-def _preferred(variable: Variable, contents: list[Attribute]) -> Choice:
-    for type_ in contents:
-        if params := params_of(type_):
-            return Choice(params, "it is already read or assigned as that")
-    for handle in variable.handles:
-        accesses = edit.users(handle)
-        for read in accesses:
-            for user in edit.users(read.results[0]) if type(read) is ReadVariableOp else ():
-                if type(user) is QuantizeOp and (params := params_of(user.results[0].type)):
-                    return Choice(params, "a read is quantized to that")
-        for assign in accesses:
-            source = edit.dequantized(assign.operands[1]) if type(assign) is AssignVariableOp else None
-            if source and (params := params_of(source.type)):
-                return Choice(params, "an assigned value is dequantized from that")
-    return _UNDECIDED
 
 
 def _retype_handles(variable: Variable, params: QuantParams) -> set[Operation]:
@@ -110,10 +98,11 @@ class QuantizeVariablesPass(ModulePass):
     followed through calls, loops and branches. The type is the first that these rules find:
 
     1. that of a read or assign that is quantized already;
-    2. for each handle in turn, that to which its last read is quantized, or else that from which its last assigned
-       value is dequantized;
-    3. that of a variable that it is copied to or from.
+    2. the one type to which all reads are quantized, or else from which all assigned values are dequantized;
+    3. one that holds every value that is both assigned and read, at most a bit coarser than the accesses need;
+    4. that of a variable that it is copied to or from.
 
+    It remarks on accesses that conflict. Variables of nested modules are separate.
     Each access keeps its shape, and converts to or from what its neighbours expect; `-quantize` then fuses those
     conversions. A second run changes nothing. Leaves alone a variable that no rule fits, that holds anything but
     float32, or whose handle is marked `qopt.keep_float` or goes where it cannot be followed.
@@ -124,14 +113,18 @@ class QuantizeVariablesPass(ModulePass):
     explain: bool = field(default=False, metadata={"help": "Remark on each variable's type, or on why it has none."})
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        choices = {variable: _choose(variable) for variable in find_variables(op)}
-        _spread_to_copies(choices)
-        if self.explain:
-            for variable, (params, reason) in choices.items():
+        rules = rules_of(self)
+        choices = {variable: _choose(variable, rules) for variable in find_variables(op)}
+        _spread_to_copies(choices, rules)
+        for variable, (params, reason, conflict, _) in choices.items():
+            if self.explain or conflict:
                 outcome = f"is {UniformType(params)}" if params else "is left alone"
                 emit("remark", f"variable '{variable.name}' {outcome}: {reason}", edit.producer(variable.handles[0]))
 
-        chosen = [(variable, params) for variable, (params, _) in choices.items() if params]
+        for choice in choices.values():
+            for read, assigned in choice.bypassed:
+                edit.replace_uses(read, assigned)
+        chosen = [(variable, choice.params) for variable, choice in choices.items() if choice.params]
         changed: set[Operation] = set()
         for variable, params in chosen:
             changed |= _retype_handles(variable, params)
@@ -140,6 +133,6 @@ class QuantizeVariablesPass(ModulePass):
         # Assigns come last, so that one fed by a read sees the read's quantized value.
         for variable, params in chosen:
             for assign in variable.assigns:
-                send_as(edit.operand_uses(assign)[1], params)
+                send_as(edit.operand_uses(assign)[1], params, rules)
         for function in changed:
             edit.update_signature(function)

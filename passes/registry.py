@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING
 from xdsl.passes import ModulePass
 
 from qopt.dialects.errors import QoptError, suggestion
+from qopt.passes.support.rules import LITERT_PREFIX
 
 if TYPE_CHECKING:
     from importlib.metadata import EntryPoint
@@ -39,7 +40,7 @@ class Registry:
 
     def find(self, name: str) -> type[ModulePass]:
         """The pass with this name. A built-in one also answers to LiteRT's name for it, with `tfl-` in front."""
-        found = self._loaded.get(name) or _built_in(name.removeprefix("tfl-"))
+        found = self._loaded.get(name) or _built_in(name) or _under_litert_name(name)
         if found is None and name in _entry_points():
             found = _load_entry_point(_entry_points()[name])
         if found is None:
@@ -48,7 +49,8 @@ class Registry:
 
     def names(self) -> list[str]:
         """Every name that `find` answers to."""
-        return [*self._loaded, *_entry_points(), *(p + name for name in built_in_names() for p in ("", "tfl-"))]
+        short = built_in_names()
+        return [*self._loaded, *_entry_points(), *short, *(LITERT_PREFIX + name for name in short)]
 
     def all(self) -> dict[str, type[ModulePass]]:
         return {name: self.find(name) for name in sorted({*self._loaded, *_entry_points(), *built_in_passes()})}
@@ -83,6 +85,15 @@ def _built_in(name: str) -> type[ModulePass] | None:
     if name not in _packages():
         return None
     return _passes_in(import_module(f"{_packages()[name]}.{name.replace('-', '_')}")).get(name)
+
+
+@cache
+def _under_litert_name(name: str) -> type[ModulePass] | None:
+    """The same pass under another name, from which `rules_of` knows to give LiteRT's answers."""
+    found = _built_in(name.removeprefix(LITERT_PREFIX))
+    if found is None:
+        return None
+    return type(found.__name__, (found,), {"name": name, "__module__": found.__module__, "__doc__": found.__doc__})
 
 
 def _passes_in(module: ModuleType) -> dict[str, type[ModulePass]]:

@@ -20,12 +20,14 @@ from qopt.dialects.traits import (
     IgnoresBelowPeak,
     Kernels,
     Linear,
+    Pads,
     Pointwise,
     Quantizable,
     Rearranges,
     Recurrent,
     SameScale,
     ShapedBy,
+    SignedOnly,
     StateOperands,
     Weighted,
 )
@@ -34,8 +36,10 @@ from qopt.numerics.params import Storage
 EVERYWHERE = Quantizable(), Kernels()
 MICRO_8_BIT = Quantizable(), Kernels(micro=(8,))
 ONLY_8_BIT = Quantizable(), Kernels((8,), (8,))
-ONLY_LITERT = Quantizable(), Kernels(micro=())
-LITERT_8_BIT = Quantizable(), Kernels((8,), ())
+ONLY_LITERT = Quantizable(), Kernels(micro=(), float_on_micro=False)
+LITERT_8_BIT = Quantizable(), Kernels((8,), (), float_on_micro=False)
+SIGNED = SignedOnly()
+AVERAGES = SameScale(averages=True)
 MOVES = SameScale()
 MOVES_UNCHECKED = SameScale(in_converter=False)
 BY_CHANNEL = Homogeneous()
@@ -53,10 +57,10 @@ LAYERS = [
     OpSpec("depthwise_conv_2d", "input filter bias?", *EVERYWHERE, *_DEPTHWISE),
     OpSpec("fully_connected", "input filter bias?", *EVERYWHERE, Weighted(), ROWS, results=None),
     OpSpec("transpose_conv", "output_shape weights input bias?", *EVERYWHERE, *_TRANSPOSED),
-    OpSpec("batch_matmul", "x y", *EVERYWHERE, *_MATRICES),
+    OpSpec("batch_matmul", "x y", *EVERYWHERE, SIGNED, *_MATRICES),
     OpSpec("conv_3d", "input filter bias?", Weighted(channel_axis=None)),
     OpSpec("embedding_lookup", "lookup value", *ONLY_8_BIT, MOVES_UNCHECKED, _TABLE),
-    OpSpec("average_pool_2d", "input", *EVERYWHERE, MOVES, BY_CHANNEL),
+    OpSpec("average_pool_2d", "input", *EVERYWHERE, AVERAGES, BY_CHANNEL),
     OpSpec("max_pool_2d", "input", *EVERYWHERE, MOVES, BY_CHANNEL),
     OpSpec("softmax", "input", *EVERYWHERE, IgnoresBelowPeak(10), FixedOutput(1 / 256, -128)),
     OpSpec("log_softmax", "input", *ONLY_8_BIT, FixedOutput(1 / 16, 127, 2**-11, converter16=(1 / 16, 127))),
@@ -115,14 +119,14 @@ UNARY = [
     OpSpec("relu_0_to_1", "x", *LITERT_8_BIT, Pointwise(lambda x: x.clip(0, 1))),
     OpSpec("leaky_relu", "input", *EVERYWHERE, BY_CHANNEL),
     OpSpec("hard_swish", "input", *ONLY_8_BIT, Pointwise(lambda x: x * (x + 3).clip(0, 6) / 6)),
-    OpSpec("elu", "x", Kernels((8,), (8,)), Pointwise(lambda x: np.where(x < 0, np.expm1(x), x))),
+    OpSpec("elu", "x", Kernels((8,), (8,)), SIGNED, Pointwise(lambda x: np.where(x < 0, np.expm1(x), x))),
     OpSpec("gelu", "input", *ONLY_LITERT, Pointwise(_gelu)),
-    OpSpec("abs", "x", *EVERYWHERE, BY_CHANNEL, computes(np.abs)),
-    OpSpec("exp", "x", *ONLY_LITERT, computes(np.exp)),
+    OpSpec("abs", "x", *EVERYWHERE, SIGNED, BY_CHANNEL, computes(np.abs)),
+    OpSpec("exp", "x", Quantizable(), Kernels(micro=()), SIGNED, computes(np.exp)),
     # LiteRT's int16 kernels for these three draw a straight line where they are steepest, near zero.
-    OpSpec("rsqrt", "x", *ONLY_8_BIT, FailsBelowZero(), computes(lambda x: 1 / np.sqrt(x))),
-    OpSpec("sqrt", "x", *LITERT_8_BIT, FailsBelowZero(), computes(np.sqrt)),
-    OpSpec("log", "x", *LITERT_8_BIT, computes(np.log)),
+    OpSpec("rsqrt", "x", *ONLY_8_BIT, SIGNED, FailsBelowZero(), computes(lambda x: 1 / np.sqrt(x))),
+    OpSpec("sqrt", "x", Quantizable(), Kernels((8,), ()), SIGNED, FailsBelowZero(), computes(np.sqrt)),
+    OpSpec("log", "x", Quantizable(), Kernels((8,), ()), SIGNED, computes(np.log)),
     OpSpec("square", "x", computes(np.square)),
     OpSpec("neg", "x", computes(np.negative)),
     OpSpec("sin", "x", computes(np.sin)),
@@ -140,7 +144,7 @@ BINARY = [
     # Its integer kernels stop the whole model when a divisor rounds to zero.
     OpSpec("div", "lhs rhs", Quantizable(), computes(np.divide, neutral=1)),
     OpSpec("prelu", "input alpha", *ONLY_8_BIT, Coefficients(1)),
-    OpSpec("squared_difference", "lhs rhs", *ONLY_8_BIT),
+    OpSpec("squared_difference", "lhs rhs", *ONLY_8_BIT, SIGNED),
     OpSpec("maximum", "lhs rhs", *EVERYWHERE, MOVES, BY_CHANNEL, Commutative(), computes(np.maximum)),
     OpSpec("minimum", "lhs rhs", *EVERYWHERE, MOVES, BY_CHANNEL, Commutative(), computes(np.minimum)),
     OpSpec("pow", "lhs rhs", computes(np.power)),
@@ -155,7 +159,7 @@ BINARY = [
 REDUCTIONS = [
     OpSpec("mean", "input axis", *EVERYWHERE, BY_CHANNEL),
     OpSpec("sum", "input axes", *EVERYWHERE, BY_CHANNEL),
-    OpSpec("reduce_prod", "input axes", *ONLY_LITERT),
+    OpSpec("reduce_prod", "input axes", *ONLY_LITERT, SIGNED),
     OpSpec("reduce_max", "input axes", *MICRO_8_BIT, MOVES, BY_CHANNEL),
     OpSpec("reduce_min", "input axes", *MICRO_8_BIT, MOVES, BY_CHANNEL),
     OpSpec("arg_max", "input dim", *ONLY_8_BIT),
@@ -179,8 +183,8 @@ MOVEMENT = [
     OpSpec("concatenation", "values*", *EVERYWHERE, BY_CHANNEL, SameScale(except_uint8=True), folds.CONCATENATES),
     OpSpec("pack", "values*", *EVERYWHERE, MOVES, BY_CHANNEL),
     OpSpec("unpack", "input", *EVERYWHERE, MOVES, BY_CHANNEL, results=None),
-    OpSpec("pad", "input padding", *EVERYWHERE, MOVES, SIZED, BY_CHANNEL, folds.PADS),
-    OpSpec("padv2", "input padding constant_values", *EVERYWHERE, MOVES, SIZED),
+    OpSpec("pad", "input padding", *EVERYWHERE, MOVES, Pads(), SIZED, BY_CHANNEL, folds.PADS),
+    OpSpec("padv2", "input padding constant_values", *EVERYWHERE, MOVES, Pads(), SIZED),
     OpSpec("mirror_pad", "input pad", *MICRO_8_BIT, MOVES, SIZED, BY_CHANNEL),
     OpSpec("select", "condition x y", *ONLY_LITERT, MOVES),
     OpSpec("select_v2", "condition x y", *EVERYWHERE, MOVES),
@@ -190,8 +194,8 @@ MOVEMENT = [
     OpSpec("fill", "dims input", *MICRO_8_BIT, MOVES, ShapedBy((0,))),
     OpSpec("tile", "input multiples", *ONLY_LITERT, MOVES, SIZED),
     OpSpec("resize_nearest_neighbor", "input size", *EVERYWHERE, MOVES, SIZED, BY_CHANNEL),
-    OpSpec("resize_bilinear", "input size", *MICRO_8_BIT, MOVES, SIZED, BY_CHANNEL),
-    OpSpec("space_to_batch_nd", "input block_shape paddings", *MICRO_8_BIT, MOVES, ShapedBy((1, 2))),
+    OpSpec("resize_bilinear", "input size", *MICRO_8_BIT, AVERAGES, SIZED, BY_CHANNEL),
+    OpSpec("space_to_batch_nd", "input block_shape paddings", *MICRO_8_BIT, MOVES, Pads(), ShapedBy((1, 2))),
     OpSpec("batch_to_space_nd", "input block_shape indices", *MICRO_8_BIT, MOVES, ShapedBy((1, 2))),
     OpSpec("space_to_depth", "input", *ONLY_8_BIT, MOVES),
     OpSpec("depth_to_space", "input", *ONLY_8_BIT, MOVES),

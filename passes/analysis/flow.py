@@ -1,5 +1,6 @@
 """Where values flow unchanged: into and out of functions, loops and branches."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any, cast
 
@@ -28,14 +29,24 @@ def find_flows(module: Operation) -> Flows:
     A loop's operands, and what its body yields, reach the arguments of both regions and the loop's results.
     A call of a function that has no body hands nothing on, and nor does the return of one that nothing calls.
     """
-    bodies = {function_name(function): function.regions[0] for function in functions(module)}
+    bodies: dict[Operation | None, dict[str, Region]] = defaultdict(dict)
+    for function in functions(module):
+        bodies[function.parent_op()][function_name(function)] = function.regions[0]
     flows: Flows = {}
     for op in ops_in(module):
         if op.regions or op.name in _CALLS or op.name == "tf.While":
-            for sources, targets in _links(op, bodies):
+            for sources, targets in _links(op, bodies[enclosing_module(op)]):
                 for use, target in zip(sources, targets, strict=False):
                     flows.setdefault(use, []).append(target)
     return flows
+
+
+def enclosing_module(op: Operation) -> Operation | None:
+    """The innermost module around `op`, within which names of functions and variables hold."""
+    parent = op.parent_op()
+    while parent is not None and type(parent) is not ModuleOp:
+        parent = parent.parent_op()
+    return parent
 
 
 def function_name(function: Operation) -> str:

@@ -6,8 +6,11 @@ from typing import Any, cast
 from xdsl.ir import Operation, SSAValue
 
 from qopt.dialects.tfl import AssignVariableOp, ReadVariableOp, VarHandleOp
-from qopt.passes.analysis.flow import Flows, find_flows
+from qopt.passes.analysis.flow import Flows, enclosing_module, find_flows
 from qopt.passes.support.edit import ops_in, producer, uses, value_of
+
+_Identity = tuple[Operation | None, str, str]
+"""A module, a container and a shared name."""
 
 
 @dataclass(eq=False)
@@ -30,7 +33,7 @@ class Variable:
 
 def find_variables(module: Operation, flows: Flows | None = None) -> list[Variable]:
     """The variables in order of first mention. Handles are followed through calls, loops and branches."""
-    by_name: dict[tuple[str, str], list[SSAValue]] = {}
+    by_name: dict[_Identity, list[SSAValue]] = {}
     for op in ops_in(module):
         if type(op) is VarHandleOp:
             by_name.setdefault(_identity(op), []).append(op.results[0])
@@ -54,22 +57,22 @@ def find_variables(module: Operation, flows: Flows | None = None) -> list[Variab
     return variables
 
 
-def _identity(handle: Operation) -> tuple[str, str]:
+def _identity(handle: Operation) -> _Identity:
     properties = cast(dict[str, Any], handle.properties)
-    return properties["container"].data, properties["shared_name"].data
+    return enclosing_module(handle), properties["container"].data, properties["shared_name"].data
 
 
 def _gather_handles(
-    name: tuple[str, str], unclaimed: dict[tuple[str, str], list[SSAValue]], neighbours: dict[SSAValue, list[SSAValue]]
+    name: _Identity, unclaimed: dict[_Identity, list[SSAValue]], neighbours: dict[SSAValue, list[SSAValue]]
 ) -> Variable:
     """The variable called `name`, joined by those in `unclaimed` that its handles meet."""
-    variable = Variable([name], unclaimed.pop(name))
+    variable = Variable([name[1:]], unclaimed.pop(name))
     seen = set(variable.handles)
     for handle in variable.handles:
         for other in neighbours.get(handle, ()):
             found = [other]
             if type(op := producer(other)) is VarHandleOp and _identity(op) in unclaimed:
-                variable.names.append(_identity(op))
+                variable.names.append(_identity(op)[1:])
                 found = unclaimed.pop(_identity(op))
             variable.handles += [value for value in found if value not in seen]
             seen.update(found)

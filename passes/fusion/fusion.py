@@ -11,7 +11,9 @@ from qopt.dialects.tfl import QuantizeOp
 from qopt.dialects.traits import SameScale, trait
 from qopt.numerics.params import QuantParams
 from qopt.passes.scales.constraints import must_share
+from qopt.passes.scales.kernels import kernel_takes
 from qopt.passes.support import edit
+from qopt.passes.support.rules import Rules
 
 Quantized = dict[int, SSAValue]
 
@@ -36,6 +38,14 @@ def full_fusion(op: Operation) -> Fusion | None:
     return None if operands is None or results is None or not (operands or results) else Fusion(operands, results)
 
 
+def has_kernel(op: Operation, fusion: Fusion) -> bool:
+    """Whether the runtimes compute the right values for the op once it is fused."""
+    operands = [fusion.operands.get(index, operand) for index, operand in enumerate(op.operands)]
+    by_index = {index: params for index, operand in enumerate(operands) if (params := params_of(operand.type))}
+    results = [params for result in fusion.results.values() if (params := params_of(result.type))]
+    return kernel_takes(op, by_index, results)
+
+
 def _behind_floats(values: Sequence[SSAValue], find: Callable[[SSAValue], SSAValue | None]) -> Quantized | None:
     found = {}
     for index, value in enumerate(values):
@@ -54,7 +64,7 @@ def hybrid_fusion(op: Operation, indices: tuple[int, ...] | range, least_bits: i
     return Fusion(operands, {}) if widths and min(widths) >= least_bits else None
 
 
-def fuse(op: Operation, fusion: Fusion) -> None:
+def fuse(op: Operation, fusion: Fusion, rules: Rules) -> None:
     """dequantize -> op -> quantize  becomes  op"""
     for index, source in fusion.operands.items():
         edit.set_operand(op, index, source)
@@ -62,15 +72,15 @@ def fuse(op: Operation, fusion: Fusion) -> None:
         edit.retype(op.results[index], quantized.type)
         edit.replace(cast(Operation, quantized.owner), op.results[index])
     if fusion.results and trait(op, SameScale):
-        _match_operands(op, fusion)
+        _match_operands(op, fusion, rules)
 
 
-def _match_operands(op: Operation, fusion: Fusion) -> None:
+def _match_operands(op: Operation, fusion: Fusion, rules: Rules) -> None:
     """Requantize the operands that an op which cannot rescale would misread."""
     wanted = cast(QuantParams, params_of(op.results[min(fusion.results)].type))
     for index, source in fusion.operands.items():
         found = cast(QuantParams, params_of(source.type))
-        if found is not wanted and not _same_meaning(found, wanted) and must_share(op, wanted):
+        if found is not wanted and not _same_meaning(found, wanted) and must_share(op, wanted, rules):
             requantize = QuantizeOp.of(source, quantized_type(source.type, wanted), op.location)
             edit.insert_before(op, requantize)
             edit.set_operand(op, index, requantize.results[0])

@@ -9,8 +9,10 @@ from xdsl.ir import Operation
 from qopt.dialects.tensors import shape_of
 from qopt.dialects.tfl import constant_value
 from qopt.dialects.traits import Coefficients, Quantizable, Rearranges, SameScale, Weighted, trait
-from qopt.numerics.params import QuantParams
+from qopt.numerics import ranges
+from qopt.numerics.params import QuantParams, Storage
 from qopt.passes.support.edit import KEEP_FLOAT
+from qopt.passes.support.rules import SAFE, Rules
 
 _FULLY_QUANTIZABLE = StringAttr("fully_quantizable")
 
@@ -29,16 +31,29 @@ def is_wrapped(op: Operation) -> bool:
     return cast(Operation, op.parent_op()).name == "tfl.custom_tf"
 
 
-def shares_scale(op: Operation) -> bool:
-    """Whether LiteRT's converter gives all of the op's real operands and results one scale."""
+def shares_scale(op: Operation, rules: Rules = SAFE) -> bool:
+    """Whether all of the op's real operands and results get one scale."""
     same = trait(op, SameScale)
-    return same is not None and same.in_converter
+    return same is not None and (same.in_converter or rules.follow_kernels)
 
 
-def must_share(op: Operation, params: QuantParams) -> bool:
+def must_share(op: Operation, params: QuantParams, rules: Rules = SAFE) -> bool:
     """Whether the operands of `op` must have these parameters if its results do."""
     same = trait(op, SameScale)
-    return same is not None and same.in_converter and not (same.except_uint8 and params.storage[:2] == (8, False))
+    return same is not None and shares_scale(op, rules) and not (same.except_uint8 and params.storage[:2] == (8, False))
+
+
+def covers(params: QuantParams, low: float, high: float) -> bool:
+    """Whether per-tensor parameters hold this range, but for the step that rounding the zero point may cost."""
+    least, greatest = params.bounds
+    return least - params.scale <= low and high <= greatest + params.scale
+
+
+def spanning(low: float, high: float, storage: Storage) -> QuantParams:
+    """Parameters for this range that the kernels take."""
+    if storage.signed and storage.bits > 8:
+        return ranges.activation_params(low, high, storage.bits)
+    return ranges.range_params(*ranges.calibrated_range(low, high), storage)
 
 
 def custom_code(op: Operation) -> str | None:

@@ -5,7 +5,6 @@ from typing import cast
 from xdsl.ir import Operation, SSAValue
 
 from qopt.dialects.quant import quantized_type
-from qopt.dialects.tensors import is_float
 from qopt.dialects.tfl import DequantizeOp, QuantizeOp
 from qopt.numerics.params import QuantParams
 from qopt.passes.cleanup.tidy import respelled
@@ -21,8 +20,7 @@ def write_scales(function: Operation, decided: Propagation) -> None:
         if scale is None or scale.params is None:
             continue
         if not scale.given:
-            source = edit.producer(value)
-            if not is_float(value.type) or (source and source not in decided.quantizable):
+            if not decided.may_pair(value):
                 continue
             _copy_constant(value, scale)
             value = edit.add_pair(value, scale.params, scale.volatile)

@@ -1,7 +1,8 @@
 """Spreads quantization parameters through a function, under each op's constraints, without editing it."""
 
+import math
 from dataclasses import dataclass, field
-from typing import NamedTuple, cast
+from typing import cast
 
 from xdsl.ir import Operation, SSAValue
 
@@ -9,29 +10,19 @@ from qopt.dialects.arith import ConstantOp
 from qopt.dialects.quant import params_of
 from qopt.dialects.tensors import is_float, shape_of
 from qopt.dialects.tfl import QuantizeOp
-from qopt.dialects.traits import Bias, FixedOutput, Rearranges, Recurrent, Weighted, trait
+from qopt.dialects.traits import Bias, FixedOutput, Rearranges, Weighted, trait
 from qopt.numerics import ranges
-from qopt.numerics.params import QuantParams, Storage
+from qopt.numerics.params import QuantParams
 from qopt.passes.scales.biases import factor_params, float_biases, possible_biases
-from qopt.passes.scales.constraints import is_quantizable, must_share, rearranged_params, shares_scale, weights_operand
+from qopt.passes.scales.constraints import covers, must_share, rearranged_params, spanning
+from qopt.passes.scales.kernels import can_requantize
+from qopt.passes.scales.policy import Policy
 from qopt.passes.support import edit
 from qopt.passes.support.constants import float_attr, float_values
 
 Operand = tuple[Operation, int]
-
-
-class Policy(NamedTuple):
-    """How to choose the parameters that nothing in the IR dictates."""
-
-    signed: bool
-    bits: int
-    per_channel: bool
-    single: bool
-    """Compute scales in float32."""
-    constants: bool
-    """Take a constant's parameters from its values."""
-    fixed_outputs: bool
-    """Give an op with a fixed output its parameters."""
+# The int16 kernels keep their sums in int64, but rescale only 48 bits of them.
+_GREATEST_SUM = 2**47 - 1
 
 
 @dataclass(eq=False, slots=True)
@@ -51,9 +42,9 @@ class Scale:
     """The users of a constant that need a copy of their own, and its parameters."""
 
 
-def has_own_range(user: Operation, index: int) -> bool:
+def has_own_range(user: Operation, index: int, policy: Policy) -> bool:
     """Whether a constant in this place is quantized by its values, rather than by the tensors around it."""
-    if type(user) is QuantizeOp or shares_scale(user):
+    if type(user) is QuantizeOp or policy.shares_scale(user):
         return False
     return all(bias.operand != index for bias in possible_biases(type(user)))
 
@@ -67,14 +58,18 @@ class Propagation:
     def __init__(self, function: Operation, policy: Policy) -> None:
         self.policy = policy
         self.scales: dict[SSAValue, Scale] = {}
-        self._pending = [op for op in edit.ops_in(function) if type(op) is ConstantOp or is_quantizable(op)]
+        self._pending = [op for op in edit.ops_in(function) if type(op) is ConstantOp or policy.quantizes(op)]
         self._waiting = set(self._pending)
-        # As in LiteRT, other ops' results get no quantize op that they do not have already.
-        self.quantizable = frozenset(self._pending)
+        self._quantizable = frozenset(self._pending)
         while self._pending:
             op = self._pending.pop()
             if op in self._waiting and self._visit(op):
                 self._waiting.remove(op)
+
+    def may_pair(self, value: SSAValue) -> bool:
+        """Whether a value that has no quantize op can be given one."""
+        source = edit.producer(value)
+        return is_float(value.type) and (not source or source in self._quantizable or self.policy.rules.pair_any_result)
 
     def _scale(self, value: SSAValue) -> Scale:
         scale = self.scales.get(value)
@@ -89,12 +84,17 @@ class Propagation:
     def _of_result(self, value: SSAValue) -> Scale:
         return self._scale(edit.quantized(value) or value)
 
+    def _requantizes(self, one: QuantParams, other: QuantParams) -> bool:
+        """Whether a requantize is needed between these, and can be had. Without it, the op will stay float."""
+        has_kernel = can_requantize(one, other) and can_requantize(other, one)
+        return one != other and (has_kernel or not self.policy.rules.follow_kernels)
+
     def _set_result(self, value: SSAValue, params: QuantParams) -> None:
         scale = self._of_result(value)
         if scale.params is None:
             scale.params = params
             self._pending += edit.users(value)
-        elif scale.params != params:
+        elif self._requantizes(scale.params, params):
             scale.produced = params
 
     def _set_operand(self, op: Operation, index: int, params: QuantParams) -> None:
@@ -104,7 +104,7 @@ class Propagation:
             scale.params = params
             if source := edit.producer(value):
                 self._pending.append(source)
-        elif scale.params != params:
+        elif self._requantizes(scale.params, params):
             operands = scale.wanted.setdefault(params, [])
             if (op, index) not in operands[-len(op.operands) :]:
                 operands.append((op, index))
@@ -115,29 +115,19 @@ class Propagation:
             if self.policy.constants:
                 self._choose_for_constant(op.results[0])
             return True
-        if shares_scale(op):
+        if self.policy.shares_scale(op):
             return self._share(op)
         if (fixed := trait(op, FixedOutput)) and self.policy.fixed_outputs and is_float(op.results[0].type):
-            self._set_result(op.results[0], _fixed_params(fixed, self.policy))
+            self._set_result(op.results[0], self.policy.fixed_params(fixed))
         return self._derive_biases(op)
 
     def _choose_for_constant(self, value: SSAValue) -> None:
-        own = [use for use in edit.uses(value) if has_own_range(use.operation, use.index)]
+        own = [use for use in edit.uses(value) if has_own_range(use.operation, use.index, self.policy)]
         values = float_values(value) if own else None
         if values is None or self._of_result(value).params:
             return
-        roles = ((use.index, weights_operand(use.operation)) for use in own)
-        weights = next((role for index, role in roles if role and role[0] == index), None)
-        signed, bits, per_channel, single, _, _ = self.policy
-        storage = Storage.of(8, signed, narrow=weights is not None)
-        if bits == 16 and signed and any(_mixes_no_widths(use.operation) for use in own):
-            params = ranges.weight_params(values, Storage.of(16), single=single)
-        elif weights and signed:
-            axis = weights[1] if per_channel and (weights[1] or 0) < values.ndim else None
-            params = ranges.weight_params(values, storage, axis, single)
-        else:
-            params = ranges.constant_params(values, storage, single)
-        if params:
+        roles = [self.policy.constant_role(use.operation, use.index) for use in own]
+        if params := self.policy.constant_params(values, roles):
             self._set_result(value, params)
 
     def _share(self, op: Operation) -> bool:
@@ -150,10 +140,12 @@ class Propagation:
         if params.axis is not None:
             self._share_channels(op, operands[0].params)
             return True
-        rescales = not must_share(op, params)
+        rescales = not must_share(op, params, self.policy.rules)
         given = [scale.params for scale in operands if scale.given and scale.params] if rescales else []
         if len(given) > 1 and source in operands:
             params = ranges.covering_params(given)
+        elif self.policy.rules.protect_ranges and source in operands and not any(scale.params for scale in results):
+            params = self._covering(op, operands, params)
         for index, value in enumerate(op.operands):
             if is_float(value.type) and not (rescales and operands[index].given):
                 self._set_operand(op, index, params)
@@ -161,6 +153,17 @@ class Propagation:
             if is_float(value.type):
                 self._set_result(value, params)
         return True
+
+    def _covering(self, op: Operation, operands: list[Scale], params: QuantParams) -> QuantParams:
+        """`params`, widened if need be to hold each operand whose range is known."""
+        bounds = [bound for scale in operands if scale.params for bound in scale.params.bounds]
+        for values in map(float_values, op.operands):
+            if values is not None:
+                bounds += [float(values.min(initial=0)), float(values.max(initial=0))]
+        low, high = min(bounds), max(bounds)
+        if not math.isfinite(high - low) or covers(params, low, high):
+            return params
+        return spanning(low, high, params.storage)
 
     def _share_channels(self, op: Operation, params: QuantParams | None) -> None:
         """Scales along an axis get through an op only if it is known where that axis goes."""
@@ -182,9 +185,10 @@ class Propagation:
         known = factor_params(op, bias, lambda value: self._of_operand(value).params)
         if not known:
             return False
-        axis = max(len(shape_of(op.operands[bias.operand].type) or ()) - 1, 0)
-        params = ranges.bias_params(known, axis, gain=bias.gain, single=self.policy.single)
-        if params is None:
+        shape = shape_of(op.operands[bias.operand].type)
+        bits = self.policy.bias_bits(op, known[0])
+        params = ranges.bias_params(known, max(len(shape or ()) - 1, 0), bits, bias.gain, self.policy.single)
+        if params is None or (self.policy.rules.follow_kernels and not params.fits(shape)):
             return False
         if weighted := trait(op, Weighted):
             params = self._make_room(op, weighted, params, *known)
@@ -196,19 +200,21 @@ class Propagation:
     ) -> QuantParams:
         """Coarsen 8-bit weights whose bias would overflow. Returns the parameters of the bias."""
         filter_ = op.operands[roles.weights]
-        if not inputs.storage.bits == weights.storage.bits == 8 or float_attr(filter_) is None:
+        has_accumulator = (inputs.storage.bits, bias.storage.bits) in ((8, 32), (16, 64))
+        if not has_accumulator or weights.storage.bits != 8 or float_attr(filter_) is None:
             return bias
         values = float_values(op.operands[cast(int, roles.bias)])
         if values is None:
             return bias
-        bias, coarser = ranges.make_room_for_bias(values, bias, inputs.scale, weights)
+        accumulator = bias.storage._replace(max=min(bias.storage.max, _GREATEST_SUM))
+        roomy, coarser = ranges.make_room_for_bias(values, bias._replace(storage=accumulator), inputs.scale, weights)
         if coarser != weights:
             scale = self._scale(filter_)
             if len(edit.uses(filter_)) - len(scale.private) == 1:
                 scale.params = coarser
             else:
                 scale.private[op, roles.weights] = coarser
-        return bias
+        return bias._replace(scales=roomy.scales)
 
 
 def _deciding(operands: list[Scale], results: list[Scale]) -> Scale | None:
@@ -224,14 +230,3 @@ def _deciding(operands: list[Scale], results: list[Scale]) -> Scale | None:
         if inferred is None and scale.params:
             inferred = scale
     return inferred
-
-
-def _mixes_no_widths(op: Operation) -> bool:
-    """Whether a constant of this op must be as wide as its activations."""
-    return is_quantizable(op) and not trait(op, Weighted) and not trait(op, Recurrent)
-
-
-def _fixed_params(fixed: FixedOutput, policy: Policy) -> QuantParams:
-    scale, zero_point = (fixed.scale, fixed.zero_point) if policy.bits == 8 else fixed.converter16 or (fixed.scale16, 0)
-    storage = Storage.of(policy.bits, policy.signed)
-    return QuantParams(storage, (scale,), (zero_point if policy.signed else zero_point + (1 << policy.bits - 1),))

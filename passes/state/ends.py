@@ -2,13 +2,15 @@
 
 from typing import cast
 
-from xdsl.ir import Operation, SSAValue, Use
+from xdsl.ir import Attribute, Operation, SSAValue, Use
 
 from qopt.dialects.quant import params_of, quantized_type
 from qopt.dialects.tfl import DequantizeOp, QuantizeOp
 from qopt.numerics.params import QuantParams
 from qopt.passes.fusion.fusion import quantized_source
+from qopt.passes.scales.kernels import can_requantize
 from qopt.passes.support import edit
+from qopt.passes.support.rules import SAFE, Rules
 
 
 def receive_as(value: SSAValue, params: QuantParams) -> None:
@@ -17,18 +19,39 @@ def receive_as(value: SSAValue, params: QuantParams) -> None:
     if params_of(old) == params:
         return
     edit.retype(value, quantized_type(old, params))
-    restore = QuantizeOp.of(value, old, location) if params_of(old) else DequantizeOp.of(value, location)
-    edit.insert_after(value.owner, restore)
-    edit.replace_uses(value, restore.results[0], but=restore)
+    uses = edit.uses(value)
+    restored = _inserted_after(value, DequantizeOp.of(value, location)) if _needs_float(params, old) else value
+    if params_of(old):
+        restored = _inserted_after(restored, QuantizeOp.of(restored, old, location))
+    for use in uses:
+        edit.set_operand(use.operation, use.index, restored)
 
 
-def send_as(use: Use, params: QuantParams) -> None:
-    given = edit.value_of(use)
+def send_as(use: Use, params: QuantParams, rules: Rules = SAFE) -> None:
+    """The op of `use` gets its operand with these parameters."""
+    user, given = use.operation, edit.value_of(use)
     value = quantized_source(given) or given
-    if params_of(value.type) != params:
-        convert = QuantizeOp.of(value, quantized_type(value.type, params), use.operation.location)
-        edit.insert_before(use.operation, convert)
-        value = convert.results[0]
-    edit.set_operand(use.operation, use.index, value)
+    held, wanted = params_of(value.type), quantized_type(value.type, params)
+    if held != params:
+        if held and rules.follow_kernels and _needs_float(held, wanted):
+            value = given if given is not value else _inserted_before(user, DequantizeOp.of(value, user.location))
+        value = _inserted_before(user, QuantizeOp.of(value, wanted, user.location))
+    edit.set_operand(user, use.index, value)
     if given.first_use is None:
         edit.erase(cast(Operation, given.owner))
+
+
+def _needs_float(params: QuantParams, wanted: Attribute) -> bool:
+    """Whether the way from `params` to a type starts with a dequantize."""
+    target = params_of(wanted)
+    return target is None or not can_requantize(params, target)
+
+
+def _inserted_after(value: SSAValue, op: Operation) -> SSAValue:
+    edit.insert_after(value.owner, op)
+    return op.results[0]
+
+
+def _inserted_before(anchor: Operation, op: Operation) -> SSAValue:
+    edit.insert_before(anchor, op)
+    return op.results[0]

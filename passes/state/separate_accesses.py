@@ -42,6 +42,29 @@ def _write_position(assign: Operation, positions: _Positions) -> int:
     return positions[source if source and source.parent is assign.parent else assign]
 
 
+def _readers(read: SSAValue) -> list[Operation]:
+    """The ops that may read the variable's memory.
+
+    XNNPACK turns a chain of functions of one 8-bit tensor into a table, which it looks up where the chain ends.
+    """
+    readers = edit.users(read)
+    if not params_of(read.type):
+        return readers
+    chain = {read}
+    for op in readers:
+        is_function = all(operand in chain or _is_scalar_constant(operand) for operand in op.operands)
+        keeps_shape = [shape_of(type_) for type_ in op.result_types] == [shape_of(read.type)]
+        if is_function and keeps_shape and op.results[0] not in chain:
+            chain.add(op.results[0])
+            readers += edit.users(op.results[0])
+    return [*edit.users(read), *(op for op in readers if not chain.isdisjoint(op.results))]
+
+
+def _is_scalar_constant(value: SSAValue) -> bool:
+    values = constant_value(value)
+    return values is not None and values.size == 1
+
+
 def _late_reads(accesses: list[Operation], positions: _Positions) -> Iterator[SSAValue]:
     """The values that are still in use when the next assign comes."""
     reads: list[OpResult] = []
@@ -51,7 +74,7 @@ def _late_reads(accesses: list[Operation], positions: _Positions) -> Iterator[SS
         else:
             written = _write_position(access, positions)
             written = positions[access] if reads and written < positions[reads[-1].op] else written
-            yield from (read for read in reads if any(positions[user] > written for user in edit.users(read)))
+            yield from (read for read in reads if any(positions[user] > written for user in _readers(read)))
             reads = []
 
 

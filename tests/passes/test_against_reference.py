@@ -22,7 +22,7 @@ WEIGHTS = "prepare-quantize-dynamic-range=min-elements-for-weights=7"
 
 
 def ours(graph, passes):
-    return run_passes(parse(graph.text), ["{}{{{}}}".format(*step.partition("=")[::2]) for step in passes])
+    return run_passes(parse(graph.text), ["tfl-{}{{{}}}".format(*step.partition("=")[::2]) for step in passes])
 
 
 @pytest.fixture
@@ -97,7 +97,7 @@ def test_default_quant_on_real_models(compare, shared, case):
 
 
 def test_default_quant_gives_an_lstm_int32_biases(shared):
-    module = run_passes(load(shared / "zoo" / "mnist_lstm" / "model.tflite"), "default-quant,quantize")
+    module = run_passes(load(shared / "zoo" / "mnist_lstm" / "model.tflite"), "default-quant,tfl-quantize")
     (lstm,) = (op for op in module.walk() if op.name == "tfl.unidirectional_sequence_lstm")
     biases = {params_of(type_) for type_ in lstm.operand_types[12:16]}
     assert [(params.storage.bits, params.scale) for params in biases] == [(32, (2 / 255) ** 2)]

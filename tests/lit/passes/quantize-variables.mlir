@@ -1,9 +1,12 @@
 // RUN: qopt %s -quantize-variables=explain -verify-diagnostics | filecheck %s
+// RUN: qopt %s -pass-pipeline=tfl-quantize-variables | filecheck %s --check-prefix=LITERT
 // RUN: qopt %s -quantize-variables -o %t && qopt %t -quantize-variables | diff %t -
 
 !f = tensor<4xf32>
 !q = tensor<4x!quant.uniform<i8:f32, 0.5:-3>>
 !r = tensor<4x!quant.uniform<i8:f32, 0.25>>
+!long = tensor<4x!quant.uniform<i16:f32, 0.01>>
+!unsigned = tensor<4x!quant.uniform<u8:f32, 0.5:9>>
 !wide = tensor<8xf32>
 !channels = tensor<2x!quant.uniform<i8:f32:0, {0.5, 0.25}>>
 !h = tensor<*x!tf_type.resource>
@@ -15,7 +18,7 @@
 // CHECK: %[[NEW:.*]] = "tfl.quantize"(%arg0) <{qtype = [[Q]]}>
 // CHECK-NEXT: "tfl.assign_variable"(%[[H]], %[[NEW]])
 func.func @read_decides(%x: !r) -> !q {
-  // expected-remark @+1 {{'a' is !quant.uniform<i8:f32, 5.000000e-01:-3>: a read is quantized to that}}
+  // expected-remark @+1 {{'a' is !quant.uniform<i8:f32, 5.000000e-01:-3>: its accesses differ in type, and a read is quantized to that}}
   %h = "tfl.var_handle"() <{shared_name = "a"}> : () -> !h
   %old = "tfl.read_variable"(%h) : (!h) -> !f
   %y = "tfl.quantize"(%old) <{qtype = !q}> : (!f) -> !q
@@ -102,6 +105,70 @@ func.func @delay_line(%x: !r) {
   "tfl.assign_variable"(%older, %old) : (!h, !f) -> ()
   "tfl.assign_variable"(%newer, %x) : (!h, !r) -> ()
   return
+}
+
+// The narrow read does not decide, as it does in LiteRT.
+// CHECK-LABEL: @widest_read
+// CHECK-NEXT: resource<[[Q]]>
+// LITERT-LABEL: @widest_read
+// LITERT-NEXT: resource<tensor<4x!quant.uniform<i8:f32, 2.500000e-01>>>
+func.func @widest_read(%x: !f) -> (!q, !r) {
+  // expected-remark @+1 {{its accesses differ in type, and that covers them all}}
+  %h = "tfl.var_handle"() <{shared_name = "two_reads"}> : () -> !h
+  %0 = "tfl.read_variable"(%h) : (!h) -> !f
+  %wide = "tfl.quantize"(%0) <{qtype = !q}> : (!f) -> !q
+  %1 = "tfl.read_variable"(%h) : (!h) -> !f
+  %narrow = "tfl.quantize"(%1) <{qtype = !r}> : (!f) -> !r
+  "tfl.assign_variable"(%h, %x) : (!h, !f) -> ()
+  return %wide, %narrow : !q, !r
+}
+
+// A float read of a float value could need any range, unless that value is at hand.
+// CHECK-LABEL: @float_reads
+// CHECK-NEXT: "tfl.var_handle"{{.*}}resource>
+// CHECK: "tfl.var_handle"{{.*}}resource<[[Q]]>
+// CHECK: return %{{.*}}, %arg0 :
+func.func @float_reads(%x: !f) -> (!q, !f, !q, !f) {
+  // expected-remark @+1 {{'before' is left alone: its accesses differ in type, and no integer type covers them all}}
+  %before = "tfl.var_handle"() <{shared_name = "before"}> : () -> !h
+  %0 = "tfl.read_variable"(%before) : (!h) -> !f
+  %1 = "tfl.quantize"(%0) <{qtype = !q}> : (!f) -> !q
+  "tfl.assign_variable"(%before, %x) : (!h, !f) -> ()
+  // expected-remark @+1 {{'after' is !quant.uniform}}
+  %after = "tfl.var_handle"() <{shared_name = "after"}> : () -> !h
+  %2 = "tfl.read_variable"(%after) : (!h) -> !f
+  %3 = "tfl.quantize"(%2) <{qtype = !q}> : (!f) -> !q
+  "tfl.assign_variable"(%after, %x) : (!h, !f) -> ()
+  %4 = "tfl.read_variable"(%after) : (!h) -> !f
+  return %1, %0, %3, %4 : !q, !f, !q, !f
+}
+
+// No kernel requantizes int16 to uint8.
+// CHECK-LABEL: @through_float
+// CHECK: %[[REAL:.*]] = "tfl.dequantize"(%arg0)
+// CHECK-NEXT: "tfl.quantize"(%[[REAL]])
+// LITERT-LABEL: @through_float
+// LITERT: "tfl.quantize"(%arg0)
+func.func @through_float(%x: !long) -> !unsigned {
+  // expected-remark @+1 {{a read is quantized to that}}
+  %h = "tfl.var_handle"() <{shared_name = "bytes"}> : () -> !h
+  %old = "tfl.read_variable"(%h) : (!h) -> !f
+  %y = "tfl.quantize"(%old) <{qtype = !unsigned}> : (!f) -> !unsigned
+  %new = "tfl.dequantize"(%x) : (!long) -> !f
+  "tfl.assign_variable"(%h, %new) : (!h, !f) -> ()
+  return %y : !unsigned
+}
+
+// A nested module has variables of its own.
+// CHECK-LABEL: module @nested
+// CHECK: resource<[[R]]>
+module @nested {
+  func.func @main(%x: !r) {
+    // expected-remark @+1 {{'a' is !quant.uniform<i8:f32, 2.500000e-01>}}
+    %h = "tfl.var_handle"() <{shared_name = "a"}> : () -> !h
+    "tfl.assign_variable"(%h, %x) : (!h, !r) -> ()
+    return
+  }
 }
 
 // CHECK-LABEL: @left_alone
