@@ -25,6 +25,7 @@ from qopt.formats.flatbuffer.composites import read_attributes, write_attributes
 from qopt.formats.flatbuffer.decoder import CorruptModel, item_at
 from qopt.formats.flatbuffer.layout import Table
 from qopt.formats.flatbuffer.options import options_of, options_to_keep, read_properties
+from qopt.formats.flatbuffer.regions import TF_IF
 from qopt.formats.flatbuffer.tensor_reader import TensorReader
 
 _LSTM_OPERANDS = 24
@@ -121,7 +122,7 @@ class OperatorReader:
 
     def _plain(self, builtin: str, options: Table, operands: list[SSAValue], types: list[Attribute]) -> TflOp:
         is_basic = builtin == "LSTM" and options["kernel_type"] == schema.enum_values("LSTMKernelType")["BASIC"]
-        op_class = tfl.op_class("tfl.basic_lstm" if is_basic else op_name(builtin))
+        op_class = tfl.BasicLSTMOp if is_basic else tfl.op_class(op_name(builtin))
         # A file may leave out optional operands at the end, where the dialect wants `none`.
         if INTERMEDIATES[0] in op_class.inherent_names():
             operands += [self._value(-1) for _ in range(len(operands), _LSTM_OPERANDS)]
@@ -188,7 +189,7 @@ class OperatorReader:
             regions = [_calling(callee, operands[1:], Block()) for callee in callees.values()]
             return tfl.IfOp.create(operands=operands[:1], result_types=types, regions=regions)
         properties = {arm: SymbolRefAttr(callee.sym_name) for arm, callee in callees.items()}
-        return opaque_op_class("tf.If").create(
+        return opaque_op_class(TF_IF).create(
             operands=operands, result_types=types, properties=properties | {"is_stateless": to_attribute(False)}
         )
 

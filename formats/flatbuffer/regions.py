@@ -9,6 +9,8 @@ from qopt.dialects.tfl.core import DENSE_CONSTANTS
 
 CONSTANTS = DENSE_CONSTANTS | {"tfl.pseudo_sparse_const", "tfl.pseudo_sparse_qconst"}
 """The ops that become tensors with data, and not operators."""
+TF_IF = "tf.If"
+"""The branch whose arms are functions. It is of TensorFlow's dialect, so it has no class."""
 
 
 def forwarding_calls(op: Operation) -> list[CallOp] | None:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import cast
 
+import numpy as np
 from xdsl.dialects.builtin import i1
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Operation, Region, SSAValue
@@ -10,16 +11,15 @@ from xdsl.utils.exceptions import VerifyException
 
 from qopt.dialects import tfl
 from qopt.dialects.errors import op_error
-from qopt.dialects.tensors import element_type
-from qopt.dialects.tf_type import ResourceType
+from qopt.dialects.tensors import element_type, static_shape
 from qopt.formats.flatbuffer.tensor_types import type_code
 
 
 def check_operator(op: tfl.TflOp) -> None:
-    if not op.name.startswith("tfl."):
+    if op.dialect_name() != "tfl":
         _check_stablehlo(op)
-    elif type(op) in (tfl.VarHandleOp, tfl.ReadVariableOp, tfl.AssignVariableOp):
-        _check_handle(op)
+    elif isinstance(op, tfl.SliceOp):
+        _check_slice(op)
     else:
         check_qtype(op)
 
@@ -32,10 +32,13 @@ def check_qtype(op: Operation) -> None:
             raise op_error(op, f"has a 'qtype' of {stated}, but gives {given}; make them the same")
 
 
-def _check_handle(op: Operation) -> None:
-    handle = op.results[0] if isinstance(op, tfl.VarHandleOp) else op.operands[0]
-    if type(element_type(handle.type)) is not ResourceType:
-        raise op_error(op, f"needs a tensor of !tf_type.resource for a handle, not {handle.type}")
+def _check_slice(op: tfl.SliceOp) -> None:
+    """The kernels would read past the end of the input."""
+    shape, begin, size = static_shape(op.input.type), tfl.constant_value(op.begin), tfl.constant_value(op.size)
+    if shape is None or begin is None or size is None or not begin.shape == size.shape == (len(shape),):
+        return
+    if (begin < 0).any() or (begin + np.maximum(size, 0, dtype=np.int64) > shape).any():
+        raise op_error(op, f"takes {size.tolist()} from {begin.tolist()} on, outside its input of {list(shape)}")
 
 
 def check_initializer(op: Operation, function: FuncOp) -> None:

@@ -15,17 +15,18 @@ from qopt.dialects.tensors import element_type, is_absent, shape_of, tensor_type
 from qopt.dialects.tf_type import ResourceType
 from qopt.dialects.tfl import TflOp, schema
 from qopt.dialects.tfl.attributes import to_attribute, to_python
-from qopt.dialects.tfl.interface import location_names, result_names
+from qopt.dialects.tfl.interface import is_entry, location_names, result_names
 from qopt.dialects.tfl.properties import INTERMEDIATES
 from qopt.dialects.traits import StateOperands, trait
 from qopt.formats.flatbuffer import extras, runnable
 from qopt.formats.flatbuffer.buffers import BufferWriter
+from qopt.formats.flatbuffer.clamps import clamps
 from qopt.formats.flatbuffer.composites import write_attributes
 from qopt.formats.flatbuffer.layout import Chunk, Table
 from qopt.formats.flatbuffer.micro_guard import add_guard, micro_misreads
 from qopt.formats.flatbuffer.operator_writer import OperatorWriter
 from qopt.formats.flatbuffer.options import write_options
-from qopt.formats.flatbuffer.regions import CONSTANTS, captured_values, forwarding_calls
+from qopt.formats.flatbuffer.regions import CONSTANTS, TF_IF, captured_values, forwarding_calls
 from qopt.formats.flatbuffer.tensor_writer import TensorWriter
 
 MAX_CALL_DEPTH = 100
@@ -69,6 +70,8 @@ class SubgraphWriter:
             kept = argument_extras[position] if argument_extras else None
             self.indices[value] = self.tensors.add(value.type, names[0] if names else f"arg{position}", kept)
             self.table["inputs"].append(self.indices[value])
+        if isinstance(function := self.block.parent_op(), FuncOp) and is_entry(function):
+            self._clamp(self.block.args)
         returned = [*self._write_block(self.block, depth=0), *(self.captured if self.returns_captured else ())]
         self.table["outputs"] = [self._output(value) for value in returned]
         self.output_types = [value.type for value in returned]
@@ -97,7 +100,7 @@ class SubgraphWriter:
             self.tensors.record_range(index, op)
         elif isinstance(op, CallOp):
             self._inline(op, depth)
-        elif op.name == "tf.If":
+        elif op.name == TF_IF:
             names = (to_python(op.get_attr_or_prop(arm)) for arm in ("then_branch", "else_branch"))
             self._write_branching(op, "IF", op.operands, list(map(self.model.subgraph_index, names)))
         else:
@@ -155,7 +158,7 @@ class SubgraphWriter:
     def _write_operator(self, op: TflOp) -> None:
         runnable.check_operator(op)
         self.needs_guard |= micro_misreads(op)
-        builtin, kept = "CUSTOM" if op.name == "tfl.NumericVerify" else op.builtin_name(), extras.of_operator(op)
+        builtin, kept = "CUSTOM" if isinstance(op, tfl.NumericVerifyOp) else op.builtin_name(), extras.of_operator(op)
         if builtin is None:
             raise _no_operator(op)
         state = updates.operands if (updates := trait(op, StateOperands)) else ()
@@ -172,11 +175,19 @@ class SubgraphWriter:
             options["composite_attributes"] = write_attributes(given, kept.get("composite_attributes"))
         elif builtin in ("QUANTIZE", "DEQUANTIZE"):
             self.tensors.set_concrete_shape(operator["outputs"][0], self.tensors.tables[inputs[0]]["shape"])
-        elif op.name == "tfl.basic_lstm":
+        elif isinstance(op, tfl.BasicLSTMOp):
             options["kernel_type"] = schema.enum_values("LSTMKernelType")["BASIC"]
         if state or kept:
             operator["intermediates"] = self._intermediates(op, kept)
         self._append(operator, builtin, options, kept)
+        self._clamp(op.results)
+
+    def _clamp(self, values: Sequence[SSAValue]) -> None:
+        for value in values:
+            for builtin, bound in clamps(value):
+                inputs = [self.indices[value], self.tensors.add_constant(bound)]
+                self.indices[value] = self.tensors.add(value.type, "clamped")
+                self._append({"inputs": inputs, "outputs": [self.indices[value]]}, builtin, {}, {})
 
     def _intermediates(self, op: Operation, kept: Table) -> list[int] | None:
         types = kept.get("intermediates") or [op.properties[name] for name in INTERMEDIATES if name in op.properties]
@@ -261,7 +272,7 @@ def _block_of(region: Region) -> Block:
 
 
 def _custom_fields(op: TflOp) -> tuple[str, Chunk | None]:
-    if op.name == "tfl.custom":
+    if isinstance(op, tfl.CustomOp):
         return op.option("custom_code"), op.option("custom_option") or None
     settings = {"tolerance": 0.1, "log_if_failed": False} | {name: op.option(name) for name in op.properties}
     return "NumericVerify", write_attributes(to_attribute(settings), None)

@@ -25,6 +25,10 @@ from qopt.formats.flatbuffer.sparsity import read_sparsity
 from qopt.formats.flatbuffer.tensor_types import concrete_shape, declared_shape, element_of, read_type, recorded_ranges
 
 MAX_RANK = 64
+MAX_TENSOR_BYTES = 1 << 31
+"""For a tensor that has no data in the file. Nothing else bounds its size, and running the model allocates it."""
+# One tensor that is both this large and this many times any other has a corrupt dimension.
+_LARGE_BYTES, _MOST_RATIO = 1 << 25, 256
 
 
 class TensorReader:
@@ -34,7 +38,19 @@ class TensorReader:
         for tensor in tensors:
             tensor["name"] = tensor["name"] or ""
             _check(tensor)
+        self._check_sizes()
         self.name_counts = Counter(tensor["name"] for tensor in tensors)
+
+    def _check_sizes(self) -> None:
+        sizes = [_size(tensor) for tensor in self.tensors]
+        runner_up = sum(sorted(sizes)[-2:-1])
+        limit = min(MAX_TENSOR_BYTES, max(_LARGE_BYTES, _MOST_RATIO * runner_up))
+        for tensor, size in zip(self.tensors, sizes, strict=True):
+            if size > limit and (tensor["sparsity"] or not self.buffers.data(tensor["buffer"])):
+                raise CorruptModel(
+                    f"tensor '{tensor['name']}' of shape {list(tensor['shape'])} would take {size:,} bytes, "
+                    f"over this model's limit of {limit:,}"
+                )
 
     def __getitem__(self, index: int) -> Table:
         return item_at(self.tensors, index, "tensor")
@@ -123,6 +139,11 @@ class TensorReader:
         if len(ranges) > 1 and 0 <= axis < len(shape) and prod(shape[axis:]) == len(ranges):
             op.properties.update(axisStats=dense(np.array(ranges, np.float32)), axis=to_attribute(axis, 64))
         return op
+
+
+def _size(tensor: Table) -> int:
+    elements = max(prod(concrete_shape(tensor["shape"])), prod(concrete_shape(tensor["shape_signature"])))
+    return elements * max(1, element_size(element_of(tensor["type"])))
 
 
 def _signless(bits: int) -> Attribute:

@@ -65,17 +65,22 @@ def code_of(element: Attribute) -> int:
 
 
 @cache
-def _storage_code(storage: Storage) -> int:
-    """The narrowest type that holds a quantized value."""
-    codes, prefix = schema.enum_values("TensorType"), "INT" if storage.signed else "UINT"
-    return next(codes[name] for bits in range(storage.bits, 65) if (name := f"{prefix}{bits}") in codes)
+def stored_as(storage: Storage) -> Storage:
+    """The whole of the narrowest type of tensor that holds a quantized value."""
+    names = schema.enum_values("TensorType")
+    wholes = (Storage.of(bits, storage.signed) for bits in range(storage.bits, 65))
+    return next(whole for whole in wholes if _type_name(whole) in names)
+
+
+def _type_name(storage: Storage) -> str:
+    return f"{'INT' if storage.signed else 'UINT'}{storage.bits}"
 
 
 def type_code(type_: Attribute) -> int:
     """How the elements of a tensor type are stored."""
     element = element_type(type_)
     if type(element) is UniformType:
-        return _storage_code(element.data.storage)
+        return schema.enum_values("TensorType")[_type_name(stored_as(element.data.storage))]
     return code_of(builtin.f32 if type(element) is CalibratedType else element)
 
 

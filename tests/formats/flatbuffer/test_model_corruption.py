@@ -76,6 +76,8 @@ def retyped(code):
         (unary(inputs=[-2]), "refers to tensor -2"),
         (unary(tensor("x", buffer=9)), "refers to buffer 9"),
         (unary(tensor("x", (1 << 30, 1 << 30), data=bytes(8))), "tensor 'x' has too little data"),
+        (unary(tensor("x", (1 << 24, 2))), "tensor 'x' of shape .* would take 134,217,728 bytes, over"),
+        (one_op("ABS", [tensor("x", (1 << 30,))], [tensor("y", (1 << 30,))]), "limit of 2,147,483,648"),
         (unary(tensor("x", (1,) * 65)), "more than 64 dimensions"),
         (unary(tensor("x", (-7,), data=bytes(8))), "dimension of -7"),
         (unary(retyped(99)), "unknown type 99"),

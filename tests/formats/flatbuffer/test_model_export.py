@@ -235,7 +235,6 @@ REFUSED = {
     ),
     "must be a dense tensor": using_constant("pseudo_const", "value = sparse<[[0]], [1.0]> : !v", "!v"),
     "has a 'qtype' of f32": main('%0 = "tfl.quantize"(%x) {qtype = !v} : (!v) -> !q'),
-    "needs a tensor of !tf_type.resource": main('%0 = "tfl.read_variable"(%x) : (!v) -> !v'),
     "@init has no body": main('"tfl.call_once"() {session_init_function = "init"} : () -> ()'),
     "no arguments or results, which @main": main('"tfl.call_once"() {session_init_function = "main"} : () -> ()'),
     "calls are recursive": main("func.call @main(%x, %go) : (!v, !b) -> ()"),
