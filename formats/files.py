@@ -23,6 +23,11 @@ Buffer = bytes | memoryview
 STANDARD_STREAM = "-"
 _RELEASE_BYTES = 1 << 23
 _CAN_RELEASE = hasattr(mmap, "MADV_DONTNEED")
+# Any other name gets text, as lit's temporary files must.
+_OTHER_FORMATS = (
+    ".c .cc .cpp .cxx .h .hh .hpp .inc .py .json .html .npy .npz .onnx .pb .pt .pte .keras .h5 .gguf .zip .gz"
+)
+_BINARY_FORMATS = ".bin .fb .lite .tfl .mlirbc"
 
 
 def display_name(path: Path) -> str:
@@ -94,8 +99,17 @@ def is_model_path(path: Path) -> bool:
     return os.fspath(path).lower().endswith((".tflite", ".circle"))
 
 
+def check_extension(path: Path, is_flatbuffer: bool = False) -> None:
+    """Refuses a name that promises another format than would be written: text, unless `is_flatbuffer`."""
+    extension = os.path.splitext(path)[1].lower()
+    if extension in _OTHER_FORMATS.split() or (extension in _BINARY_FORMATS.split() and not is_flatbuffer):
+        message = f"a model cannot be written as '{extension}'; end the name with .tflite, .circle or .mlir"
+        raise QoptError(message, place=os.fspath(path))
+
+
 def serialize(module: ModuleOp, path: Path, *, generic: bool = False, debuginfo: bool = False) -> Iterable[Buffer]:
     """The bytes of a module, in the format that `path` asks for."""
+    check_extension(path)
     if is_model_path(path):
         return flatbuffer.write_model(module, circle=os.fspath(path).lower().endswith(".circle"))
     from qopt.formats.text.printer import print_text

@@ -11,7 +11,7 @@ from xdsl.dialects.builtin import ModuleOp, f16, f32, f64
 from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
-from qopt.dialects import tfl
+from qopt.dialects import qdq, tfl
 from qopt.dialects.errors import QoptError
 from qopt.dialects.tensors import element_type
 from qopt.dialects.traits import StateOperands, Weighted, trait
@@ -148,7 +148,7 @@ def _reason_to_keep(op: Operation, extent: _Extent) -> str | None:
         state = trait(use.operation, StateOperands)
         if state and use.index in state.operands:
             return "an op updates it in place"
-        if use.operation.dialect_name() == "qdq" and use.index == 1:
+        if isinstance(use.operation, qdq.AffineOp) and use.index == 1:
             return "it holds scales"
     return "it holds scales" if extras.RESULTS in op.attributes else None
 

@@ -1,14 +1,11 @@
 """How every command starts and ends. This module imports nothing slow, so that it is in charge from the start."""
 
-import dataclasses
 import gc
 import io
 import os
 import signal
 import sys
 from collections.abc import Callable
-from contextlib import suppress
-from functools import cache
 from typing import NoReturn
 
 
@@ -28,14 +25,8 @@ def run(program: str, command: Callable[[], int | None], *, collect_garbage: boo
     sys.stderr = sys.stderr or open(os.devnull, "w")  # noqa: SIM115 (the caller closed it)
     if isinstance(sys.stdout, io.TextIOWrapper):  # A name that the locale cannot spell must not fail a finished run.
         sys.stdout.reconfigure(errors="backslashreplace")
-    _reuse_dataclass_code()
     _keep_freed_memory()
-    status = status_of(program, command)
-    for stream in (sys.stdout, sys.stderr):
-        with suppress(OSError, AttributeError):
-            stream.flush()
-    # Freeing a large module object by object would take a tenth of the run.
-    os._exit(status)
+    sys.exit(status_of(program, command))
 
 
 def status_of(program: str, command: Callable[[], int | None]) -> int:
@@ -44,8 +35,7 @@ def status_of(program: str, command: Callable[[], int | None]) -> int:
         try:
             return command() or 0
         finally:
-            if sys.stdout:
-                sys.stdout.flush()
+            _flush_output()
     except SystemExit as stop:
         if not isinstance(stop.code, str):
             return stop.code or 0
@@ -63,6 +53,16 @@ def status_of(program: str, command: Callable[[], int | None]) -> int:
     return 1
 
 
+def _flush_output() -> None:
+    try:
+        if sys.stdout:
+            sys.stdout.flush()
+    except OSError:
+        # What a closed pipe or a full disk refused is still buffered, and would fail again at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise
+
+
 def _describe(program: str, error: Exception) -> str:
     from qopt.dialects.errors import QoptError
 
@@ -74,15 +74,6 @@ def _describe(program: str, error: Exception) -> str:
     if isinstance(error, MemoryError):
         return f"{program}: error: out of memory"
     return f"{program}: internal error: {type(error).__name__}: {error} (QOPT_TRACEBACK=1 shows where)"
-
-
-def _reuse_dataclass_code() -> None:
-    """Importing xDSL compiles over a thousand dataclass methods, half of them repeats. This compiles each once.
-
-    It saves a tenth of a small run. Only the commands do it, never the Python API.
-    """
-    compiled = cache(lambda source: compile(source, "<string>", "exec"))
-    setattr(dataclasses, "exec", lambda source, *scopes: exec(compiled(source), *scopes))  # noqa: B010
 
 
 def _keep_freed_memory() -> None:

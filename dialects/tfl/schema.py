@@ -1,6 +1,7 @@
-"""The flatbuffer schema's tables, unions and enums, read off the Python module that LiteRT generates from it."""
+"""The flatbuffer schema's tables, unions and enums, found by calling the module that LiteRT generates from it."""
 
 import re
+import struct
 from functools import cache
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -9,6 +10,14 @@ _FORMATS = {
     "Bool": "?", "Int8": "b", "Uint8": "B", "Int16": "h", "Uint16": "H", "Int32": "i", "Uint32": "I",
     "Int64": "q", "Uint64": "Q", "Float32": "f", "Float64": "d",
 }  # fmt: skip
+# The union that each such field selects from, which its accessor does not tell.
+_UNIONS = {
+    "builtin_options": "BuiltinOptions",
+    "builtin_options2": "BuiltinOptions2",
+    "details": "QuantizationDetails",
+    "array_segments": "SparseIndexVector",
+    "array_indices": "SparseIndexVector",
+}
 
 
 class Field(NamedTuple):
@@ -73,22 +82,23 @@ def _field(table: str, member: str) -> Field:
     scalar, slot, default = builder.heard
     if scalar:
         return Field(name, slot, "scalar", scalar, bool(default) if scalar == "?" else default)
-    # What an offset points to shows only in the names that the code which reads it uses.
-    reader = getattr(module, table)
-    used = getattr(reader, accessor).__code__.co_names
-    if "String" in used:
-        return Field(name, slot, "string", "s")
-    if "Union" in used:
-        unpacking = getattr(module, table + "T")._UnPack.__code__.co_names
-        return Field(name, slot, "union", _union_after(accessor + "Type", unpacking))
-    if "Indirect" in used:
-        target = used[used.index("Init") - 1]
-        return Field(name, slot, "tables", target, ()) if "Vector" in used else Field(name, slot, "table", target)
-    element = next(code for flags, code in _FORMATS.items() if flags + "Flags" in used)
-    return Field(name, slot, "bytes", element, b"") if element == "B" else Field(name, slot, "vector", element, ())
+    if name in _UNIONS:
+        return Field(name, slot, "union", _UNIONS[name])
+    # What any other offset points to shows in what the reader makes of a sample.
+    reader = getattr(module, table).GetRootAs(_sample(slot))
+    if hasattr(reader, accessor + "AsNumpy"):
+        element = _FORMATS[getattr(reader, accessor + "AsNumpy")().dtype.name.capitalize()]
+        return Field(name, slot, "bytes", "B", b"") if element == "B" else Field(name, slot, "vector", element, ())
+    if hasattr(reader, accessor + "Length"):
+        return Field(name, slot, "tables", type(getattr(reader, accessor)(0)).__name__, ())
+    value = getattr(reader, accessor)()
+    return (
+        Field(name, slot, "string", "s") if type(value) is bytes else Field(name, slot, "table", type(value).__name__)
+    )
 
 
-def _union_after(tag: str, names: tuple[str, ...]) -> str:
-    """The union that a tag selects from. A name is listed at its first use only, so it may stand before the tag."""
-    start = names.index(tag)
-    return next(name for name in names[start:] + names[:start] if name.endswith("Creator")).removesuffix("Creator")
+def _sample(slot: int) -> bytes:
+    """A table whose every field up to `slot` points at zeros, which read as an empty string, vector or table."""
+    count = (slot | 1) + 1
+    vtable = struct.pack(f"<{count + 2}H", 2 * count + 4, 8, *[4] * count)
+    return struct.pack("<I", 4 + len(vtable)) + vtable + struct.pack("<iI", len(vtable), 4) + bytes(16)

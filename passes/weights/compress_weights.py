@@ -10,7 +10,7 @@ from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
 from qopt.dialects.quant import params_of
-from qopt.dialects.tfl import QConstOp, QuantizeOp
+from qopt.dialects.tfl import DepthwiseConv2DOp, QConstOp, QuantizeOp, TransposeConvOp
 from qopt.dialects.traits import Weighted, trait
 from qopt.numerics.gptq import assumed_covariance
 from qopt.numerics.params import Storage
@@ -62,9 +62,9 @@ class CompressWeightsPass(ModulePass):
     def _fusion(self) -> QuantizePass:
         if self.activations == "dynamic":
             # A depthwise convolution has too few products for each input to repay the rounding of that input.
-            return QuantizePass(enable_dynamic_range_quantization=True, ops_blocklist=("tfl.depthwise_conv_2d",))
+            return QuantizePass(enable_dynamic_range_quantization=True, ops_blocklist=(DepthwiseConv2DOp.name,))
         # Given quantized weights, as it would be in any mode, a transposed convolution rounds its input.
-        return QuantizePass(enable_weight_only_quantization=True, ops_blocklist=("tfl.transpose_conv",))
+        return QuantizePass(enable_weight_only_quantization=True, ops_blocklist=(TransposeConvOp.name,))
 
 
 def _quantize_ops(module: ModuleOp) -> list[Operation]:

@@ -229,3 +229,18 @@ def test_a_signal_prints_no_traceback(tmp_path, number):
     restore = {"preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
     run = subprocess.run([*COMMAND, "--load", tmp_path / "stop.py"], capture_output=True, text=True, **restore)
     assert (run.returncode, run.stderr) == (128 + number, "qopt: interrupted\n" * (number == signal.SIGINT))
+
+
+@pytest.mark.parametrize("name", ["model.h", "model.CC", "model.onnx", "model.bin"])
+def test_a_name_that_promises_another_format_is_refused(qopt, name):
+    status, _, err = qopt(EXAMPLE, "-o", name)
+    assert (status, "end the name with .tflite" in err, Path(name).exists()) == (1, True, False)
+
+
+def test_a_plug_in_keeps_its_buffered_files_and_exit_hooks(tmp_path):
+    (tmp_path / "log.py").write_text(
+        "import atexit\natexit.register(print, 'hook')\nlog = open('log.txt', 'w')\nlog.write('buffered')\n"
+    )
+    command = [*COMMAND, EXAMPLE, "--load=log.py", "-o", "out.mlir"]
+    assert subprocess.check_output(command, cwd=tmp_path, text=True) == "hook\n"
+    assert (tmp_path / "log.txt").read_text() == "buffered"

@@ -54,8 +54,10 @@ def parse_flags(arguments: list[str]) -> Flags:
             inputs += remaining
         elif argument == "-" or not argument.startswith("-"):
             inputs.append(argument)
+        elif name in SWITCHES and _is_on(name, value):
+            flags.switches.add(name)
         elif name in SWITCHES:
-            (flags.switches.add if _is_on(name, value) else flags.switches.discard)(name)
+            flags.switches.discard(name)
         elif name in VALUED:
             _set_value(flags, name, value if equals else next(remaining, ""))
         else:

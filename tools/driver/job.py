@@ -34,6 +34,7 @@ class Job:
         self.registry, self.context = Registry(), make_context()
         self.seconds: dict[str, float] = defaultdict(float)
         self.failed = False
+        self.has_plug_ins = bool(flags.loads)
 
     def run(self) -> int:
         for path in self.flags.loads:
@@ -44,6 +45,8 @@ class Job:
             print(help_text(self.registry) if "help" in self.switches else version_text())
             return 0
         passes = [step for flag in self.flags.passes for step in self._passes_of(flag)]
+        self.has_plug_ins |= any(not type(step).__module__.startswith("qopt.") for step in passes)
+        files.check_extension(self.flags.output)
         # Each part is handed over, not lent, so that a large text is freed once it is parsed.
         parts, modules = self._read_parts(), []
         while parts:
@@ -66,7 +69,8 @@ class Job:
         try:
             self.registry.find(flag.name)
         except QoptError as error:
-            if (names := self.registry.names()).count(flag.name):
+            names = self.registry.names()
+            if flag.name in names:
                 raise
             hint = suggestion(flag.name, [*names, *SWITCHES, *VALUED], "-") or "; --help lists them"
             raise QoptError(f"unknown pass or flag '-{flag.name}'{hint}") from error
@@ -133,9 +137,11 @@ class Job:
         if not any(modules) and self.flags.output != files.STANDARD_STREAM:
             return
         outputs: list[Iterable[files.Buffer]] = []
-        for module in modules:
-            outputs.append([f"\n{_SEPARATOR}\n".encode()] if outputs else [])
-            outputs.append(files.serialize(module, self.flags.output, **self.style) if module else [])
+        for position, module in enumerate(modules):
+            if position:
+                outputs.append([f"\n{_SEPARATOR}\n".encode()])
+            if module:
+                outputs.append(files.serialize(module, self.flags.output, **self.style))
         files.write(self.flags.output, chain.from_iterable(outputs))
 
     @contextmanager
