@@ -22,12 +22,16 @@ class QuantizationTrait(OpTrait):
     """A trait that invites a pass to quantize or rewrite an op."""
 
 
+def keeps_float(op: Operation | None) -> bool:
+    return op is not None and KEEP_FLOAT in op.attributes
+
+
 def trait(op: Operation, kind: type[Trait]) -> Trait | None:
     """The trait of this kind that `op` has, if any. Unlike `op.get_trait`, this takes constant time.
 
     An op marked `KEEP_FLOAT` has no `QuantizationTrait`, which is how passes come to leave it alone.
     """
-    if op.attributes and KEEP_FLOAT in op.attributes and issubclass(kind, QuantizationTrait):
+    if op.attributes and keeps_float(op) and issubclass(kind, QuantizationTrait):
         return None
     return cast("Trait | None", _class_trait(type(op), kind))
 

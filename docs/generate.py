@@ -9,7 +9,7 @@ from qopt.dialects.traits import Compares, FixedOutput, Kernels, Pointwise, Recu
 from qopt.passes.legalize.cells import CELLS
 from qopt.passes.legalize.identities import CHEAP, COSTLY
 from qopt.passes.pipeline import option_fields
-from qopt.passes.registry import built_in_passes
+from qopt.passes.registry import Registry
 from qopt.tools.driver.help import option_help
 
 NOTICE = "<!-- Written by docs/generate.py from the code. Change that, and run it again. -->\n"
@@ -44,12 +44,15 @@ def passes() -> Iterator[str]:
     yield "# Passes\n"
     yield 'Run one as `qopt in.mlir -NAME="option=value ..."`. As `-tfl-NAME` it gives LiteRT\'s answer, even'
     yield "[where that is wrong](litert-differences.md)."
-    for name, pass_class in built_in_passes().items():
-        yield f"\n## `-{name}`\n\n{inspect.getdoc(pass_class)}"
-        if options := option_fields(pass_class):
-            yield "\n| Option | Effect |\n| --- | --- |"
-        for option, field in options.items():
-            yield f"| `{option}` | {option_help(pass_class, field).replace('|', chr(92) + '|')} |"
+    for title, group in Registry().groups().items():
+        yield f"\n## {title.removesuffix('.')}"
+        for name, pass_class in group.items():
+            yield f"\n### `-{name}`\n\n{inspect.getdoc(pass_class)}"
+            if options := option_fields(pass_class):
+                yield "\n| Option | Effect |\n| --- | --- |"
+            for option, field in options.items():
+                effect = option_help(pass_class, field).replace("|", r"\|")
+                yield f"| `{option}` | {effect} |"
 
 
 def operators() -> Iterator[str]:

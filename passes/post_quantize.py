@@ -33,9 +33,9 @@ def _may_rescale(op: Operation) -> bool:
     return True
 
 
-def _fold_requantize(quantize: Operation) -> None:
+def _fold_requantize(quantize: QuantizeOp) -> None:
     """quantize(op(...))  becomes  op(...), where both give one integer type"""
-    value, wanted = quantize.operands[0], quantize.results[0].type
+    value, wanted = quantize.input, quantize.output.type
     source, old, new = edit.producer(value), params_of(value.type), params_of(wanted)
     alike = old and new and (old.storage[:2], old.axis) == (new.storage[:2], new.axis)
     if source and alike and value.has_one_use() and _may_rescale(source):
@@ -71,14 +71,14 @@ def _fold(function: Operation) -> bool:
 def _quantize_signature(function: Operation) -> None:
     block = edit.entry_block(function)
     for argument in block.args:
-        if quantized := edit.quantized(argument):
-            edit.retype(argument, quantized.type)
-            edit.replace(cast(Operation, quantized.owner), argument)
-    end = cast(Operation, block.last_op)
-    for index, value in enumerate(end.operands if len(function.regions[0].blocks) == 1 else ()):
-        if value.has_one_use() and (source := quantized_source(value)):
-            edit.set_operand(end, index, source)
-            edit.erase(cast(Operation, value.owner))
+        if type(quantize := edit.sole_user(argument)) is QuantizeOp:
+            edit.retype(argument, quantize.output.type)
+            edit.replace(quantize, argument)
+    if (end := block.last_op) and block.next_block is None:
+        for index, value in enumerate(end.operands):
+            if value.has_one_use() and (source := quantized_source(value)):
+                edit.set_operand(end, index, source)
+                edit.erase(cast(Operation, value.owner))
     edit.update_signature(function)
 
 

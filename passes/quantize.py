@@ -1,7 +1,6 @@
 """`-quantize`: from float ops between dequantize and quantize ops to quantized ops."""
 
 from dataclasses import dataclass, field
-from typing import cast
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import BoolAttr, ModuleOp
@@ -12,8 +11,7 @@ from qopt.dialects.quant import params_of
 from qopt.dialects.tensors import is_float, shape_of
 from qopt.dialects.tfl import ConstOp, DequantizeOp, QuantizeOp
 from qopt.dialects.tfl.interface import location_names
-from qopt.dialects.traits import DynamicRange, Kernels, Quantizable, SameScale, trait
-from qopt.numerics.params import QuantParams
+from qopt.dialects.traits import DynamicRange, Kernels, Quantizable, SameScale, keeps_float, trait
 from qopt.passes.cleanup.tidy import erase_dead_ops, gather_constants, respelled
 from qopt.passes.fusion.fusion import Fusion, full_fusion, fuse, has_kernel, hybrid_fusion, quantized_source
 from qopt.passes.fusion.numeric_verify import Verification
@@ -28,13 +26,13 @@ _CONVERSIONS = QuantizeOp, DequantizeOp
 _TRUE = BoolAttr.from_bool(True)
 
 
-def _skip_round_trip(quantize: Operation, requantize: bool, rules: Rules) -> None:
+def _skip_round_trip(quantize: QuantizeOp, requantize: bool, rules: Rules) -> None:
     """quantize(dequantize(x))  becomes  x, if that has the type, or else perhaps  quantize(x)"""
-    source = edit.dequantized(quantize.operands[0])
-    if source is not None and source.type == quantize.results[0].type:
+    source = edit.dequantized(quantize.input)
+    if source is not None and source.type == quantize.output.type:
         edit.replace(quantize, source)
     elif source is not None and requantize:
-        old, new = params_of(source.type), params_of(quantize.results[0].type)
+        old, new = params_of(source.type), params_of(quantize.output.type)
         if old and new and (can_requantize(old, new) or not rules.follow_kernels):
             edit.set_operand(quantize, 0, source)
 
@@ -42,37 +40,38 @@ def _skip_round_trip(quantize: Operation, requantize: bool, rules: Rules) -> Non
 def _round_unused_results(op: Operation) -> None:
     """Of a split, say, nothing quantizes the parts that nothing uses. They take the operand's parameters."""
     source = next(filter(None, map(quantized_source, op.operands)), None)
-    for result in op.results if source and not edit.is_unused(op) else ():
-        if source and result.first_use is None and is_float(result.type):
-            edit.make_pair(result, cast(QuantParams, params_of(source.type)))
+    params = params_of(source.type) if source else None
+    if params and not edit.is_unused(op):
+        for result in op.results:
+            if result.first_use is None and is_float(result.type):
+                edit.make_pair(result, params)
 
 
-def _restore_constant(dequantize: Operation, any_kind: bool) -> bool:
+def _restore_constant(dequantize: DequantizeOp, any_kind: bool) -> bool:
     """dequantize(quantize(constant))  becomes  constant, for what still reads it is float and loses nothing by that
 
     LiteRT does so only for an `arith.constant`, as its own passes leave them. A model's own rounding stays.
     """
-    quantize = edit.producer(dequantize.operands[0])
-    if type(quantize) is not QuantizeOp or float_attr(quantize.operands[0]) is None:
-        return False
-    constant = cast(Operation, quantize.operands[0].owner)
-    if type(constant) is ConstOp and not any_kind:
+    quantize = edit.producer(dequantize.input)
+    constant = edit.producer(quantize.input) if type(quantize) is QuantizeOp else None
+    if constant is None or float_attr(constant.results[0]) is None or (type(constant) is ConstOp and not any_kind):
         return False
     edit.substitute(dequantize, respelled(constant, ConstOp))
     return True
 
 
-def _quantize_constant(quantize: Operation, legacy: bool) -> None:
+def _quantize_constant(quantize: QuantizeOp, legacy: bool) -> None:
     """quantize(constant)  becomes  a quantized constant"""
-    value, qtype = quantize.operands[0], quantize.results[0].type
-    attr, params = float_attr(value), params_of(qtype)
-    if attr is not None and params and shape_of(attr.type) == shape_of(qtype) and params.fits(shape_of(qtype)):
-        constant = quantized_constant(cast(Operation, value.owner), qtype, legacy)
+    value, qtype = quantize.input, quantize.output.type
+    source, params, shape = edit.producer(value), params_of(qtype), shape_of(qtype)
+    attr = float_attr(value)
+    if source and attr is not None and params and shape_of(attr.type) == shape and params.fits(shape):
+        constant = quantized_constant(source, qtype, legacy)
         if edit.VOLATILE in quantize.attributes:
             constant.attributes[edit.VOLATILE] = quantize.attributes[edit.VOLATILE]
         edit.substitute(quantize, constant)
         if value.first_use is None:
-            edit.erase(cast(Operation, value.owner))
+            edit.erase(source)
 
 
 def _takes_quantized_gives_float(op: Operation) -> bool:
@@ -86,11 +85,10 @@ class QuantizePass(ModulePass):
     """Fuses each op with the dequantize ops before it and the quantize ops after it, and quantizes constants.
 
     Expects the pairs that `-prepare-quantize` or `-prepare-quantize-dynamic-range` adds. An op is fused if it is
-    quantizable, all of its float operands are dequantized, all of its float results are only quantized, and the
-    runtimes have a kernel for those types. With dynamic range,
-    an op whose kernel can takes just its weights quantized. Any other op stays float, and gets each
-    `arith.constant` back unrounded. A custom op may have side effects, so it is a copy that is fused: `-post-quantize`
-    removes the original when told that this is safe. Leaves alone an op with the attribute `qopt.keep_float`.
+    quantizable, its float operands are all dequantized, its float results are all only quantized, and the runtimes have
+    a kernel for those types. With dynamic range, an op whose kernel can takes just its weights quantized. Any other op
+    stays float, as does one marked `qopt.keep_float`, and gets each `arith.constant` back unrounded. A custom op may
+    have side effects, so it is a copy that is fused: `-post-quantize` removes the original when told that this is safe.
     """
 
     name = "quantize"
@@ -160,7 +158,7 @@ class QuantizePass(ModulePass):
             fuse(op, fusion, rules)
 
     def _fusion(self, op: Operation, weight_only_customs: dict[str, bool]) -> Fusion | None:
-        if edit.KEEP_FLOAT in op.attributes:
+        if keeps_float(op):
             return None
         weights = trait(op, DynamicRange)
         blocked = self._is_blocked(op)
@@ -196,11 +194,11 @@ class QuantizePass(ModulePass):
             if type(op) is QuantizeOp and op.parent and is_float(op.operands[0].type):
                 _quantize_constant(op, self.legacy_quantize)
 
-    def _stays_quantized(self, dequantize: Operation, weight_only_customs: dict[str, bool]) -> bool:
+    def _stays_quantized(self, dequantize: DequantizeOp, weight_only_customs: dict[str, bool]) -> bool:
         """Whether a constant is meant to be stored quantized, though an op reads it as float."""
         if self.qdq_conversion_mode == "Strict":
             return True
         return self._dynamic and any(
             trait(user, DynamicRange) or custom_code(user) in weight_only_customs
-            for user in edit.users(dequantize.results[0])
+            for user in edit.users(dequantize.output)
         )

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp, ReturnOp
-from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from qopt.dialects.errors import emit
@@ -13,6 +13,7 @@ from qopt.dialects.quant import UniformType, params_of
 from qopt.dialects.tensors import element_type, is_float, shape_of, tensor_type
 from qopt.dialects.tf_type import ResourceType
 from qopt.dialects.tfl import VarHandleOp
+from qopt.dialects.traits import KEEP_FLOAT, keeps_float
 from qopt.numerics.params import QuantParams
 from qopt.passes.analysis.variables import Variable, find_variables
 from qopt.passes.state.ends import receive_as, send_as
@@ -29,27 +30,26 @@ from qopt.passes.support.rules import Rules, rules_of
 
 
 def _choose(variable: Variable, rules: Rules) -> Choice:
-    contents = _contents(variable)
     if variable.escapes:
         return Choice(None, f"{variable.escapes[0].name} takes or gives its handle, and may access it unseen")
-    if any(edit.KEEP_FLOAT in op.attributes for op in map(edit.producer, variable.handles) if op):
-        return Choice(None, f"a handle is marked {edit.KEEP_FLOAT}")
-    if not contents:
+    if any(keeps_float(edit.producer(handle)) for handle in variable.handles):
+        return Choice(None, f"a handle is marked {KEEP_FLOAT}")
+    if not variable.contents:
         return Choice(None, "it is never read or assigned")
-    if other := next((type_ for type_ in contents if not is_float(type_) and not params_of(type_)), None):
+    if other := next((type_ for type_ in variable.contents if not is_float(type_) and not params_of(type_)), None):
         return Choice(None, f"it holds {element_type(other)}")
-    if held := next(filter(None, map(params_of, contents)), None):
+    if held := next(filter(None, map(params_of, variable.contents)), None):
         return _if_it_fits(variable, Choice(held, "it is already read or assigned as that"))
     return _if_it_fits(variable, covering_type(variable) if rules.protect_ranges else first_type(variable))
 
 
 def _spread_to_copies(choices: dict[Variable, Choice], rules: Rules) -> None:
     """Give a type to each undecided variable that is copied straight to or from one that has a type."""
-    read_from: dict[SSAValue, Variable] = {read.results[0]: variable for variable in choices for read in variable.reads}
+    read_from: dict[SSAValue, Variable] = {read.output: variable for variable in choices for read in variable.reads}
     copies: dict[Variable, list[Variable]] = {variable: [] for variable in choices}
     for variable in choices:
         for assign in variable.assigns:
-            source = read_from.get(assign.operands[1])
+            source = read_from.get(assign.value)
             if source is None:
                 continue
             # A type is safe for a variable that gets values from nowhere else, or gives them to nothing else.
@@ -63,22 +63,19 @@ def _spread_to_copies(choices: dict[Variable, Choice], rules: Rules) -> None:
             if choices[other] is UNDECIDED:
                 reason = f"it is copied to or from '{variable.name}'"
                 choices[other] = _if_it_fits(other, Choice(choices[variable].params, reason))
-                decided += [other] if choices[other].params else []
+                if choices[other].params:
+                    decided.append(other)
 
 
 def _if_it_fits(variable: Variable, choice: Choice) -> Choice:
-    if choice.params and not all(choice.params.fits(shape_of(type_)) for type_ in _contents(variable)):
+    if choice.params and not all(choice.params.fits(shape_of(type_)) for type_ in variable.contents):
         return Choice(None, f"scales along axis {choice.params.axis} do not fit all of its shapes")
     return choice
 
 
-def _contents(variable: Variable) -> list[Attribute]:
-    return [op.results[0].type for op in variable.reads] + [op.operands[1].type for op in variable.assigns]
-
-
 def _retype_handles(variable: Variable, params: QuantParams) -> set[Operation]:
     """Returns the functions whose signatures this may have changed."""
-    shapes = {shape_of(type_) for type_ in _contents(variable)}
+    shapes = {shape_of(type_) for type_ in variable.contents}
     content = tensor_type(shapes.pop() if len(shapes) == 1 else None, UniformType(params))
     handle_type = tensor_type(None, ResourceType((content,)))
     owners = set()
@@ -129,7 +126,7 @@ class QuantizeVariablesPass(ModulePass):
         for variable, params in chosen:
             changed |= _retype_handles(variable, params)
             for read in variable.reads:
-                receive_as(read.results[0], params)
+                receive_as(read.output, params)
         # Assigns come last, so that one fed by a read sees the read's quantized value.
         for variable, params in chosen:
             for assign in variable.assigns:

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING
 from xdsl.passes import ModulePass
 
 from qopt.dialects.errors import QoptError, suggestion
+from qopt.passes import PASSES
 from qopt.passes.support.rules import LITERT_PREFIX
 
 if TYPE_CHECKING:
@@ -53,12 +54,20 @@ class Registry:
         return [*self._loaded, *_entry_points(), *short, *(LITERT_PREFIX + name for name in short)]
 
     def all(self) -> dict[str, type[ModulePass]]:
-        return {name: self.find(name) for name in sorted({*self._loaded, *_entry_points(), *built_in_passes()})}
+        return {name: found for group in self.groups().values() for name, found in group.items()}
+
+    def groups(self) -> dict[str, dict[str, type[ModulePass]]]:
+        """The passes by purpose, under the first line of each folder's docstring. This imports every one."""
+        names: dict[str, list[str]] = {}
+        for name, package in _packages().items():
+            names.setdefault((import_module(package).__doc__ or package).splitlines()[0], []).append(name)
+        names["From other packages and loaded files."] = sorted({*self._loaded, *_entry_points()})
+        return {title: {name: self.find(name) for name in group} for title, group in names.items() if group}
 
 
 def built_in_passes() -> dict[str, type[ModulePass]]:
     """All of qopt's own passes by short name. This imports every one."""
-    return {name: found for name in built_in_names() if (found := _built_in(name))}
+    return {name: Registry().find(name) for name in built_in_names()}
 
 
 def built_in_names() -> list[str]:
@@ -68,10 +77,10 @@ def built_in_names() -> list[str]:
 
 @cache
 def _packages() -> dict[str, str]:
-    """The package that holds each built-in pass."""
-    found = {}
-    for entry in os.scandir(os.path.dirname(__file__)):
-        if entry.name.startswith("_") or entry.name in ("pipeline.py", "registry.py"):
+    """The package that holds each built-in pass, starting with the main ones."""
+    found: dict[str, str] = dict.fromkeys(PASSES, "qopt.passes")
+    for entry in sorted(os.scandir(os.path.dirname(__file__)), key=lambda entry: entry.name):
+        if entry.name.startswith(("_", ".")) or entry.name in ("pipeline.py", "registry.py"):
             continue
         if entry.is_dir():
             package = f"qopt.passes.{entry.name}"

@@ -8,7 +8,6 @@ from xdsl.ir import Operation, SSAValue
 
 from qopt.dialects.tensors import is_float, shape_of
 from qopt.dialects.traits import Linear, Pointwise, trait
-from qopt.passes.support import edit
 from qopt.passes.support.constants import float_values
 
 
@@ -27,7 +26,7 @@ class Unary(NamedTuple):
 
 def as_affine(op: Operation) -> Affine | None:
     """`op` as an affine map, if it adds, subtracts or multiplies by a finite constant, and does not broadcast."""
-    if not trait(op, Linear) or edit.KEEP_FLOAT in op.attributes or (unary := as_unary(op, vectors=True)) is None:
+    if not trait(op, Linear) or (unary := as_unary(op, vectors=True)) is None:
         return None
     offset = unary.function(np.zeros(()))
     gain = unary.function(np.ones(())) - offset

@@ -8,7 +8,7 @@ from xdsl.dialects.builtin import ModuleOp, SymbolRefAttr
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, Region, SSAValue, Use
 
-from qopt.dialects.tfl import IfOp, WhileOp, interface
+from qopt.dialects.tfl import IfOp, TflOp, WhileOp, interface
 from qopt.passes.support.edit import functions, operand_uses, ops_in
 
 Flows = dict[Use, list[SSAValue]]
@@ -19,6 +19,7 @@ _CALLS = {
     "tf.PartitionedCall": (0, ("f",)),
     "tf.StatefulPartitionedCall": (0, ("f",)),
     "tf.If": (1, ("then_branch", "else_branch")),
+    "tf.While": (0, ("cond", "body")),
     "stablehlo.composite": (0, ("decomposition",)),
 }
 
@@ -34,7 +35,7 @@ def find_flows(module: Operation) -> Flows:
         bodies[function.parent_op()][function_name(function)] = function.regions[0]
     flows: Flows = {}
     for op in ops_in(module):
-        if op.regions or op.name in _CALLS or op.name == "tf.While":
+        if op.regions or op.name in _CALLS:
             for sources, targets in _links(op, bodies[enclosing_module(op)]):
                 for use, target in zip(sources, targets, strict=False):
                     flows.setdefault(use, []).append(target)
@@ -64,7 +65,7 @@ def called_functions(module: Operation) -> set[str]:
     return {
         attr.root_reference.data
         for op in ops_in(module)
-        if op.name in _CALLS or not op.name.startswith("tfl.")
+        if op.name in _CALLS or not isinstance(op, TflOp)
         for attr in (*op.properties.values(), *op.attributes.values())
         if type(attr) is SymbolRefAttr
     }
@@ -75,11 +76,13 @@ def _links(op: Operation, bodies: dict[str, Region]) -> Iterator[tuple[Sequence[
         yield from ((given, op.results) for region in op.regions for given in _exits(region))
     elif type(op) is WhileOp:
         yield from _loop_links(op, op.regions)
-    elif op.name == "tf.While":
-        yield from _loop_links(op, _callees(op, ("cond", "body"), bodies))
     elif op.name in _CALLS:
         kept, names = _CALLS[op.name]
-        for body in _callees(op, names, bodies):
+        callees = _callees(op, names, bodies)
+        if "cond" in names:
+            yield from _loop_links(op, callees)
+            return
+        for body in callees:
             yield operand_uses(op)[kept:], _arguments(body)
             yield from ((given, op.results) for given in _exits(body))
 

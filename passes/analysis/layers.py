@@ -2,20 +2,20 @@
 
 from collections.abc import Iterator
 from itertools import accumulate, pairwise
-from typing import NamedTuple, cast
+from typing import NamedTuple, TypeVar, cast
 
 import numpy as np
 from xdsl.ir import Operation, SSAValue
 
+from qopt.dialects import tfl
 from qopt.dialects.tensors import is_absent, shape_of
 from qopt.dialects.tfl import ConstOp, TflOp, constant_value
-from qopt.dialects.traits import Weighted, trait
+from qopt.dialects.traits import Weighted, keeps_float, trait
 from qopt.passes.support import edit
 from qopt.passes.support.constants import float_values
 
 ACTIVATION = "fused_activation_function"
-# A pack of one value, or an unpack into one, only adds or drops an axis.
-_RESHAPING = frozenset(("tfl.reshape", "tfl.squeeze", "tfl.expand_dims", "tfl.pack", "tfl.unpack"))
+Op = TypeVar("Op", bound=TflOp)
 
 
 class Layer(NamedTuple):
@@ -29,16 +29,16 @@ class Layer(NamedTuple):
     @staticmethod
     def of(op: Operation | None) -> "Layer | None":
         """`op` as a layer, if it has constant float weights with an axis of output channels, and may be changed."""
-        if op is None or (roles := trait(op, Weighted)) is None:
+        if not isinstance(op, TflOp) or (roles := trait(op, Weighted)) is None:
             return None
-        if roles.channel_axis is None or len(op.results) != 1 or edit.KEEP_FLOAT in op.attributes:
+        if roles.channel_axis is None or len(op.results) != 1:
             return None
         weights = float_values(op.operands[roles.weights])
         if weights is None or weights.ndim <= max(roles.channel_axis, 1):
             return None
         given = bias_operand(op)
         bias = np.zeros(weights.shape[roles.channel_axis], np.float32) if given is None else float_values(given)
-        return None if bias is None else Layer(cast(TflOp, op), roles, weights, bias.ravel())
+        return None if bias is None else Layer(op, roles, weights, bias.ravel())
 
     @property
     def input(self) -> SSAValue:
@@ -76,6 +76,17 @@ class Layer(NamedTuple):
             set_constant(self.op, cast(int, self.roles.bias), self.bias)
 
 
+def is_plain(op: TflOp) -> bool:
+    """Whether a rewrite may take `op` at face value: it has no fused activation, and is not to stay float."""
+    return op.option(ACTIVATION) in (None, "NONE") and not keeps_float(op)
+
+
+def made_by(value: SSAValue, op_class: type[Op], used_once: bool = False) -> Op | None:
+    """The op that gives `value`, if it is a plain one of this class."""
+    op = edit.producer(value)
+    return op if isinstance(op, op_class) and is_plain(op) and (value.has_one_use() or not used_once) else None
+
+
 def bias_operand(op: Operation) -> SSAValue | None:
     roles = trait(op, Weighted)
     if roles is None or roles.bias is None or roles.bias >= len(op.operands):
@@ -102,20 +113,20 @@ def channels(value: SSAValue) -> int | None:
 
 def only_reshapes(op: Operation) -> bool:
     """Whether `op` hands on the elements of its first operand, in their order, under another shape."""
-    if op.name not in _RESHAPING or len(op.results) != 1:
-        return False
-    return op.name != "tfl.pack" or len(op.operands) == 1
+    if isinstance(op, tfl.PackOp | tfl.UnpackOp):  # With one part, these only add or drop an axis.
+        return len(op.operands) == len(op.results) == 1
+    return isinstance(op, tfl.ReshapeOp | tfl.SqueezeOp | tfl.ExpandDimsOp)
 
 
-def channel_runs(op: TflOp, value: SSAValue) -> Iterator[tuple[SSAValue, slice]]:
+def channel_runs(op: Operation, value: SSAValue) -> Iterator[tuple[SSAValue, slice]]:
     """Each result of `op` with the run of channels of `value` that it is. Nothing if it is not such a run."""
     shape = shape_of(value.type)
     if not shape or not all((part := shape_of(result.type)) and part[:-1] == shape[:-1] for result in op.results):
         return
     sizes = [channels(result) or 0 for result in op.results]
-    if op.name in ("tfl.split", "tfl.split_v"):
+    if isinstance(op, tfl.SplitOp | tfl.SplitVOp):
         start = 0
-    elif op.name in ("tfl.slice", "tfl.strided_slice") and -1 not in shape:
+    elif isinstance(op, tfl.SliceOp | tfl.StridedSliceOp) and -1 not in shape:
         start = _first_channel(op, shape)
     else:
         return
@@ -124,12 +135,12 @@ def channel_runs(op: TflOp, value: SSAValue) -> Iterator[tuple[SSAValue, slice]]
         yield from ((result, slice(*edge)) for result, edge in zip(op.results, edges, strict=True))
 
 
-def _first_channel(op: TflOp, shape: tuple[int, ...]) -> int | None:
-    begin = constant_value(op.operands[1])
+def _first_channel(op: tfl.SliceOp | tfl.StridedSliceOp, shape: tuple[int, ...]) -> int | None:
+    begin = constant_value(op.begin)
     if begin is None or len(begin) != len(shape):
         return None
-    if op.name == "tfl.strided_slice":
-        strides = constant_value(op.operands[3])
+    if isinstance(op, tfl.StridedSliceOp):
+        strides = constant_value(op.strides)
         reshapes = any(op.option(f"{kind}_mask") for kind in ("ellipsis", "new_axis", "shrink_axis"))
         if strides is None or (strides != 1).any() or reshapes:
             return None

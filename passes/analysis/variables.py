@@ -1,9 +1,9 @@
 """Every handle, read and assign of each variable in a module."""
 
 from dataclasses import dataclass, field
-from typing import Any, cast
+from typing import cast
 
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import Attribute, Operation, SSAValue
 
 from qopt.dialects.tfl import AssignVariableOp, ReadVariableOp, VarHandleOp
 from qopt.passes.analysis.flow import Flows, enclosing_module, find_flows
@@ -11,6 +11,7 @@ from qopt.passes.support.edit import ops_in, producer, uses, value_of
 
 _Identity = tuple[Operation | None, str, str]
 """A module, a container and a shared name."""
+_Handles = dict[_Identity, list[SSAValue]]
 
 
 @dataclass(eq=False)
@@ -21,10 +22,14 @@ class Variable:
     """The container and shared name of each."""
     handles: list[SSAValue] = field(default_factory=list)
     """The results of its `tfl.var_handle` ops, in the order of the text, then the values that they flow to."""
-    reads: list[Operation] = field(default_factory=list)
-    assigns: list[Operation] = field(default_factory=list)
+    reads: list[ReadVariableOp] = field(default_factory=list)
+    assigns: list[AssignVariableOp] = field(default_factory=list)
     escapes: list[Operation] = field(default_factory=list)
     """The ops beyond which a handle cannot be followed, and where there may be more reads and assigns."""
+
+    @property
+    def contents(self) -> list[Attribute]:
+        return [read.output.type for read in self.reads] + [assign.value.type for assign in self.assigns]
 
     @property
     def name(self) -> str:
@@ -33,10 +38,10 @@ class Variable:
 
 def find_variables(module: Operation, flows: Flows | None = None) -> list[Variable]:
     """The variables in order of first mention. Handles are followed through calls, loops and branches."""
-    by_name: dict[_Identity, list[SSAValue]] = {}
+    by_name: _Handles = {}
     for op in ops_in(module):
         if type(op) is VarHandleOp:
-            by_name.setdefault(_identity(op), []).append(op.results[0])
+            by_name.setdefault(_identity(op), []).append(op.output)
     if not by_name:
         return []
     flows = find_flows(module) if flows is None else flows
@@ -57,14 +62,11 @@ def find_variables(module: Operation, flows: Flows | None = None) -> list[Variab
     return variables
 
 
-def _identity(handle: Operation) -> _Identity:
-    properties = cast(dict[str, Any], handle.properties)
-    return enclosing_module(handle), properties["container"].data, properties["shared_name"].data
+def _identity(handle: VarHandleOp) -> _Identity:
+    return enclosing_module(handle), handle.container.data, handle.shared_name.data
 
 
-def _gather_handles(
-    name: _Identity, unclaimed: dict[_Identity, list[SSAValue]], neighbours: dict[SSAValue, list[SSAValue]]
-) -> Variable:
+def _gather_handles(name: _Identity, unclaimed: _Handles, neighbours: dict[SSAValue, list[SSAValue]]) -> Variable:
     """The variable called `name`, joined by those in `unclaimed` that its handles meet."""
     variable = Variable([name[1:]], unclaimed.pop(name))
     seen = set(variable.handles)

@@ -44,9 +44,6 @@ class DecomposeHybridQuantizationPass(ModulePass):
             tidy(function)
             for layer in edit.ops_in(function):
                 weighted = trait(layer, Weighted)
-                if (
-                    weighted
-                    and weighted.in_converter
-                    and any(map(is_float, (*layer.operand_types, *layer.result_types)))
-                ):
+                has_floats = any(map(is_float, (*layer.operand_types, *layer.result_types)))
+                if weighted and weighted.in_converter and has_floats:
                     _compute_in_float(layer)

@@ -47,20 +47,15 @@ def has_kernel(op: Operation, fusion: Fusion) -> bool:
 
 
 def _behind_floats(values: Sequence[SSAValue], find: Callable[[SSAValue], SSAValue | None]) -> Quantized | None:
-    found = {}
-    for index, value in enumerate(values):
-        if is_float(value.type):
-            if (quantized := find(value)) is None:
-                return None
-            found[index] = quantized
-    return found
+    found = {index: find(value) for index, value in enumerate(values) if is_float(value.type)}
+    return None if None in found.values() else cast(Quantized, found)
 
 
 def hybrid_fusion(op: Operation, indices: tuple[int, ...] | range, least_bits: int = 0) -> Fusion | None:
     """The fusion of those of these operands that are dequantized, if wide enough. The results stay float."""
     sources = {index: quantized_source(op.operands[index]) for index in indices if index < len(op.operands)}
     operands = {index: source for index, source in sources.items() if source is not None}
-    widths = [cast(QuantParams, params_of(source.type)).storage.bits for source in operands.values()]
+    widths = [params.storage.bits for source in operands.values() if (params := params_of(source.type))]
     return Fusion(operands, {}) if widths and min(widths) >= least_bits else None
 
 
@@ -77,10 +72,10 @@ def fuse(op: Operation, fusion: Fusion, rules: Rules) -> None:
 
 def _match_operands(op: Operation, fusion: Fusion, rules: Rules) -> None:
     """Requantize the operands that an op which cannot rescale would misread."""
-    wanted = cast(QuantParams, params_of(op.results[min(fusion.results)].type))
+    wanted = params_of(op.results[min(fusion.results)].type)
     for index, source in fusion.operands.items():
-        found = cast(QuantParams, params_of(source.type))
-        if found is not wanted and not _same_meaning(found, wanted) and must_share(op, wanted, rules):
+        found = params_of(source.type)
+        if found and wanted and not _same_meaning(found, wanted) and must_share(op, wanted, rules):
             requantize = QuantizeOp.of(source, quantized_type(source.type, wanted), op.location)
             edit.insert_before(op, requantize)
             edit.set_operand(op, index, requantize.results[0])
@@ -88,6 +83,6 @@ def _match_operands(op: Operation, fusion: Fusion, rules: Rules) -> None:
 
 def _same_meaning(one: QuantParams, other: QuantParams) -> bool:
     """Whether an integer stands for one value under both. Scales along an axis are taken on trust."""
-    if one.axis is not None or other.axis is not None:
+    if one is other or one.axis is not None or other.axis is not None:
         return True
     return (one.storage[:2], one.scales, one.zero_points) == (other.storage[:2], other.scales, other.zero_points)

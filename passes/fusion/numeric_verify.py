@@ -1,5 +1,7 @@
 """Keeps a float twin beside each fused op, and compares the two when the model runs."""
 
+from typing import Any
+
 from xdsl.ir import Operation, SSAValue
 from xdsl.traits import IsTerminator
 
@@ -20,17 +22,15 @@ class Verification:
     """
 
     def __init__(self, tolerance: float, log_if_failed: bool, whole_model: bool) -> None:
-        self._properties = {"tolerance": float(tolerance), "log_if_failed": log_if_failed}
+        self._properties: dict[str, Any] = {"tolerance": float(tolerance), "log_if_failed": log_if_failed}
         self._whole_model = whole_model
         self._exact: dict[SSAValue, SSAValue] = {}
 
     def check(self, op: Operation, fusion: Fusion) -> None:
         twin = self._twin(op)
         for index, quantized in fusion.results.items():
-            exact = twin.results[index]
-            verify = tfl.op_class("tfl.NumericVerify").build(
-                [quantized, exact], [quantized.type], op.location, **self._properties
-            )
+            operands = [quantized, twin.results[index]]
+            verify = tfl.NumericVerifyOp.build(operands, [quantized.type], op.location, **self._properties)
             edit.insert_after(op, verify)
 
     def follow(self, op: Operation) -> None:
@@ -60,6 +60,6 @@ class Verification:
         source = edit.dequantized(value)
         if source and source in self._exact:
             return self._exact[source]
-        if source and type(quantize := source.owner) is tfl.QuantizeOp and float_attr(quantize.operands[0]):
-            return quantize.operands[0]
+        if source and type(quantize := source.owner) is tfl.QuantizeOp and float_attr(quantize.input):
+            return quantize.input
         return self._exact.get(value, value)

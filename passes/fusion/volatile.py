@@ -19,25 +19,25 @@ def remove_volatile_pairs(function: Operation, keep_boundary: bool) -> bool:
     return changed
 
 
-def _bypass(dequantize: Operation, keep_boundary: bool) -> bool:
-    source = edit.producer(dequantize.operands[0])
+def _bypass(dequantize: DequantizeOp, keep_boundary: bool) -> bool:
+    source = edit.producer(dequantize.input)
     if source is None or edit.VOLATILE not in source.attributes:
         return False
-    user = edit.sole_user(dequantize.results[0])
+    user = edit.sole_user(dequantize.output)
     if keep_boundary and user and user.has_trait(IsTerminator, value_if_unregistered=False):
         return False
     if type(source) is QConstOp:
-        type_ = dequantize.results[0].type
-        if not is_float(type_) or shape_of(type_) != shape_of(source.results[0].type):
+        type_ = dequantize.output.type
+        if not is_float(type_) or shape_of(type_) != shape_of(source.output.type):
             return False
-        edit.substitute(dequantize, dequantized_constant(source.results[0], type_))
+        edit.substitute(dequantize, dequantized_constant(source.output, type_))
         return True
-    if type(source) is not QuantizeOp or (keep_boundary and edit.producer(source.operands[0]) is None):
+    if type(source) is not QuantizeOp or (keep_boundary and edit.producer(source.input) is None):
         return False
-    original = source.operands[0]
+    original = source.input
     if params_of(original.type):
         edit.set_operand(dequantize, 0, original)
-    elif original.type == dequantize.results[0].type:
+    elif original.type == dequantize.output.type:
         edit.replace(dequantize, original)
     else:
         return False

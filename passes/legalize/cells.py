@@ -19,6 +19,7 @@ _LSTM_EXTRAS = (9, 10, 11, 16, 17, 20, 21, 22, 23)
 
 _States = list[Traced]
 _Constants = dict[int, np.ndarray]
+"""An op's weights and biases, by operand. The catalogue's row for the op says which is which."""
 _Step = Callable[[TflOp, _Constants, Traced, _States], tuple[Traced, _States]]
 
 
@@ -52,14 +53,15 @@ def state_indices(op: TflOp) -> tuple[int, ...]:
 def unroll(trace: Trace, op: TflOp, states: _States) -> Unrolled:
     """Compute what `op` does from these values of its state operands."""
     step, constants, x = CELLS[op.name], _constants(op), trace(op.operands[0])
-    shape = cast(tuple[int, ...], x.shape)
     time_axis = 0 if op.option("time_major") else 1
+    is_sequence = len(x.dims) == 3
+    frames = x.unpack(time_axis) if is_sequence else [x]
     outputs, history = [], []
-    for frame in x.unpack(time_axis) if len(shape) == 3 else [x]:
+    for frame in frames:
         output, states = step(op, constants, frame, states)
         outputs.append(output)
         history.append(states)
-    return Unrolled(trace.pack(outputs, time_axis) if len(shape) == 3 else outputs[0], history)
+    return Unrolled(trace.pack(outputs, time_axis) if is_sequence else outputs[0], history)
 
 
 def _constants(op: TflOp) -> _Constants:
@@ -101,7 +103,7 @@ def _rnn(op: TflOp, w: _Constants, x: Traced, states: _States) -> tuple[Traced, 
 
 def _svdf(op: TflOp, w: _Constants, x: Traced, states: _States) -> tuple[Traced, _States]:
     """The state holds the last values of each filter. Here time is the outer axis, as a convolution wants it."""
-    (filters, memory), rank, batch = w[2].shape, op.option("rank"), cast(tuple[int, ...], x.shape)[0]
+    (filters, memory), rank, batch = w[2].shape, op.option("rank"), x.dims[0]
     window = x.dense(w[1]).reshape([batch, 1, 1, filters])
     if memory > 1:
         window = x.trace.concatenate([states[0].reshape([batch, memory, 1, filters]).part(1, 1, memory), window], 1)

@@ -12,13 +12,13 @@ from xdsl.passes import ModulePass
 
 from qopt.dialects.quant import params_of
 from qopt.dialects.tensors import is_absent, is_float
-from qopt.dialects.tfl import DequantizeOp, TflOp, constant_value, interface
-from qopt.dialects.traits import Recurrent, SameScale, StateOperands, Weighted, trait
+from qopt.dialects.tfl import DequantizeOp, SVDFOp, TflOp, constant_value, interface
+from qopt.dialects.traits import Recurrent, SameScale, StateOperands, Weighted, keeps_float, trait
 from qopt.passes.analysis.layers import ACTIVATION, Layer, bias_operand, channels, set_constant
 from qopt.passes.cleanup.tidy import erase_dead_ops
 from qopt.passes.legalize import cells
 from qopt.passes.legalize.avoided_forms import AVOIDED
-from qopt.passes.legalize.identities import CHEAP, COSTLY, Rule
+from qopt.passes.legalize.identities import CHEAP, COSTLY
 from qopt.passes.legalize.masks import shrink_masks
 from qopt.passes.state.initial_state import InitialState
 from qopt.passes.support import edit
@@ -29,7 +29,7 @@ from qopt.targets import ALL, find_target
 
 def _restore_constant(op: DequantizeOp) -> None:
     """dequantize(constant)  becomes  a float32 constant"""
-    stored, params = constant_value(op.operands[0]), params_of(op.operands[0].type)
+    stored, params = constant_value(op.input), params_of(op.input.type)
     if stored is not None:
         values = params.dequantize(stored) if params else stored
         edit.replace(op, Trace(op).constant(values, np.float32).value)
@@ -43,7 +43,7 @@ def _call_decomposition(op: TflOp) -> None:
     edit.erase(op)
 
 
-def _separate_ending(op: TflOp, has_kernel: bool) -> None:
+def _unfuse_bias_and_activation(op: TflOp, has_kernel: bool) -> None:
     """Integer kernels add only a constant bias, and fuse only an activation that clips, and only if they rescale."""
     activation, roles, bias = op.option(ACTIVATION), trait(op, Weighted), bias_operand(op)
     late_bias = bias if bias and float_values(bias) is None else None
@@ -51,7 +51,7 @@ def _separate_ending(op: TflOp, has_kernel: bool) -> None:
     if late_bias is None and (activation in (None, "NONE") or (activation.startswith("RELU") and can_clip)):
         return
     result, later_uses = op.results[0], edit.uses(op.results[0])
-    trace = Trace(cast(TflOp, op.next_op), op.location)
+    trace = Trace(cast(Operation, op.next_op), op.location)
     ending = trace(result)
     if late_bias and roles and roles.bias:
         set_constant(op, roles.bias, np.zeros(channels(late_bias) or 1))
@@ -78,23 +78,16 @@ def _expand_recurrent(op: TflOp, has_kernel: bool, initial_state: InitialState) 
         return
     if has_kernel and runs_fused(op):
         # TFLite Micro's SVDF crashes without a bias.
-        for bias in cast(Recurrent, trait(op, Recurrent)).biases if op.name == "tfl.svdf" else ():
-            if is_absent(op.operands[bias.operand]):
-                set_constant(op, bias.operand, np.zeros(channels(op.results[0]) or 1))
+        if isinstance(op, SVDFOp) and is_absent(op.bias):
+            set_constant(op, op.operands.index(op.bias), np.zeros(channels(op.output) or 1))
     elif cells.can_unroll(op):
         _unroll(op, initial_state)
-
-
-def _apply_first(op: TflOp, rules: list[Rule]) -> None:
-    for rule in rules:
-        if (equal := rule(op, *map(Trace(op), op.operands))) is not None:
-            return edit.replace(op, equal.value)
 
 
 def runs_fused(op: Operation) -> bool:
     """Whether every runtime's integer kernel computes this form of a recurrent op."""
     roles = trait(op, Recurrent)
-    if roles is None or not ALL.kernel_widths(op) or not cells.has_constant_weights(op := cast(TflOp, op)):
+    if not (isinstance(op, TflOp) and roles and ALL.kernel_widths(op) and cells.has_constant_weights(op)):
         return False
     return cells.is_plain_lstm(op) if roles.cell_state else op.option(ACTIVATION) == "RELU"
 
@@ -123,7 +116,7 @@ class ExpandForIntegerPass(ModulePass):
             before, after = inner.prev_op, inner.next_op
             if type(inner) is DequantizeOp:
                 _restore_constant(inner)
-            elif isinstance(inner, TflOp) and edit.KEEP_FLOAT not in inner.attributes:
+            elif isinstance(inner, TflOp) and not keeps_float(inner):
                 self._expand(inner, initial_state)
             # What a rewrite made may need one in turn.
             made = after and after.prev_op
@@ -144,9 +137,14 @@ class ExpandForIntegerPass(ModulePass):
         rules = [AVOIDED[form] for form in AVOIDED if form in target.avoids]
         if is_float(op.results[0].type):
             shrink_masks(op)
-            _separate_ending(op, all(kernels))
-            if (layer := Layer.of(op)) and layer.weights.ndim > 2:
-                set_constant(op, cast(int, layer.roles.bias), layer.bias)
+            _unfuse_bias_and_activation(op, all(kernels))
+            if (layer := Layer.of(op)) and layer.roles.bias and layer.weights.ndim > 2:
+                set_constant(op, layer.roles.bias, layer.bias)  # The kernels of convolutions need one.
         if any(is_float(type_) for type_ in (*op.operand_types, *op.result_types)):
-            rules += [CHEAP] * (not all(kernels)) + [COSTLY] * (not any(kernels))
-        _apply_first(op, [table[op.name] for table in rules if op.name in table])
+            if not all(kernels):
+                rules.append(CHEAP)
+            if not any(kernels):
+                rules.append(COSTLY)
+        for rule in (table[op.name] for table in rules if op.name in table):
+            if (equal := rule(op, *map(Trace(op), op.operands))) is not None:
+                return edit.replace(op, equal.value)

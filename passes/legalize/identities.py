@@ -25,8 +25,9 @@ def static_result(op: TflOp) -> tuple[int, ...] | None:
     return None if None in shapes else shapes[-1]
 
 
-def _squared(x: Traced) -> Traced:
-    return x * x
+def _squared_difference(op: TflOp, x: Traced, y: Traced) -> Traced:
+    difference = x - y
+    return difference * difference
 
 
 def _div(op: TflOp, x: Traced, y: Traced) -> Traced | None:
@@ -34,11 +35,9 @@ def _div(op: TflOp, x: Traced, y: Traced) -> Traced | None:
     if (divisor := constant_value(y.value)) is not None:
         return x * (1 / divisor) if divisor.all() else None
     numerator = constant_value(x.value)
-    return (
-        None
-        if numerator is not None and numerator.size == 1 and y.shape == shape_of(op.results[0].type)
-        else x * (1 / y)
-    )
+    if numerator is not None and numerator.size == 1 and y.shape == shape_of(op.results[0].type):
+        return None
+    return x * (1 / y)
 
 
 def _pow(op: TflOp, x: Traced, y: Traced) -> Traced | None:
@@ -61,12 +60,8 @@ def _select(op: TflOp, condition: Traced, x: Traced, y: Traced) -> Traced | None
 def _cast(op: TflOp, x: Traced) -> Traced | None:
     if x.element == i1:
         return x.trace.constant(1, np.float32).where(x, 0)
-    if element_type(op.results[0].type) == i1:
-        return (
-            x.trace.op("not_equal", [x, x.trace.constant(0, np.float32)], x.shape, i1)
-            if is_float(x.value.type)
-            else None
-        )
+    if element_type(op.results[0].type) == i1 and is_float(x.value.type):
+        return x.trace.op("not_equal", [x, x.trace.constant(0, np.float32)], x.shape, i1)
     return x if x.value.type == op.results[0].type else None
 
 
@@ -108,9 +103,8 @@ def _reduce_max(op: TflOp, x: Traced, axes: Traced) -> Traced | None:
     for axis in {axis % len(sizes) for axis in listed.ravel().tolist()}:
         before, width, after = prod(sizes[:axis]), sizes[axis], prod(sizes[axis + 1 :])
         window = {"filter_height": 1, "filter_width": width, "stride_h": 1, "stride_w": 1, "padding": "VALID"}
-        x = x.trace.op(
-            "max_pool_2d", [x.reshape([1, before, width, after])], [1, before, 1, after], x.element, **window
-        )
+        image = x.reshape([1, before, width, after])
+        x = x.trace.op("max_pool_2d", [image], [1, before, 1, after], x.element, **window)
         sizes[axis] = 1
     return x.reshape(shape)
 
@@ -134,7 +128,7 @@ def _cumsum(op: TflOp, x: Traced, axis: Traced) -> Traced | None:
     along = constant_value(axis.value)
     if along is None or static_result(op) is None or (size := x.dims[along.item()]) > _MOST_SUMMED:
         return None
-    triangle = np.tri(size, k=-bool(op.option("exclusive")), dtype=np.float32)
+    triangle = np.tri(size, k=-1 if op.option("exclusive") else 0, dtype=np.float32)
     moved = x.swapaxes(along.item(), -1).dense(triangle.T if op.option("reverse") else triangle)
     return moved.swapaxes(along.item(), -1)
 
@@ -193,8 +187,8 @@ def _depth_to_space(op: TflOp, x: Traced) -> Traced | None:
 
 
 CHEAP: dict[str, Rule] = {
-    "tfl.square": lambda op, x: _squared(x),
-    "tfl.squared_difference": lambda op, x, y: _squared(x - y),
+    "tfl.square": lambda op, x: x * x,
+    "tfl.squared_difference": _squared_difference,
     "tfl.neg": lambda op, x: x * -1,
     "tfl.zeros_like": lambda op, x: x * 0,
     "tfl.add_n": lambda op, *terms: reduce(operator.add, terms),

@@ -12,7 +12,7 @@ from xdsl.passes import ModulePass
 
 from qopt.dialects.quant import UniformType, params_of
 from qopt.dialects.tensors import element_type, is_float, numpy_dtype
-from qopt.dialects.tfl import DequantizeOp
+from qopt.dialects.tfl import CastOp, DequantizeOp, QuantizeOp
 from qopt.dialects.traits import Compares, trait
 from qopt.numerics.params import QuantParams, Storage
 from qopt.passes.cleanup.tidy import erase_dead_ops
@@ -20,21 +20,22 @@ from qopt.passes.fusion.fusion import quantized_source
 from qopt.passes.support import edit
 from qopt.passes.support.builder import Trace, Traced
 from qopt.passes.support.constants import float_values
+from qopt.passes.support.keep_float import unmarked_ops
 
 # The int8 kernels compare real values in steps of 1/256, and abort on a scale of 1 or more.
 _LEAST_SCALE, _MOST_SCALE = 2.0**-7, 0.99
 
 
 def is_integer_to_float(op: Operation) -> bool:
-    source = element_type(op.operands[0].type) if op.name == "tfl.cast" else None
+    source = element_type(op.input.type) if isinstance(op, CastOp) else None
     return isinstance(source, IntegerType) and source.bitwidth >= 8 and is_float(op.results[0].type)
 
 
 def _compare_levels(op: Operation) -> None:
     """compare(dequantize(a), dequantize(b))  becomes  compare(int32(a), int32(b))"""
     sources = [source for value in op.operands if (source := quantized_source(value))]
-    params = {cast(QuantParams, params_of(source.type)) for source in sources}
-    if len(sources) < 2 or len(params) > 1 or (shared := params.pop()).axis is not None:
+    params = {params_of(source.type) for source in sources}
+    if len(sources) < 2 or len(params) > 1 or (shared := params.pop()) is None or shared.axis is not None:
         return
     if shared.storage.bits > 8 or not _LEAST_SCALE <= shared.scale <= _MOST_SCALE:
         op.operands = [_levels(Trace(op), source, shared).value for source in sources]
@@ -42,7 +43,7 @@ def _compare_levels(op: Operation) -> None:
 
 def _levels(trace: Trace, source: SSAValue, params: QuantParams) -> Traced:
     rounding = edit.producer(source)
-    constant = float_values(rounding.operands[0]) if rounding and rounding.name == "tfl.quantize" else None
+    constant = float_values(rounding.input) if isinstance(rounding, QuantizeOp) else None
     if constant is None:
         return trace(source).astype(np.int32)
     return trace.constant(params.quantize(constant, zero_point_first=params.storage.bits == 8), np.int32)
@@ -79,9 +80,7 @@ class LowerToLevelsPass(ModulePass):
     name = "lower-to-levels"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for inner in edit.ops_in(op):
-            if edit.KEEP_FLOAT in inner.attributes:
-                continue
+        for inner in unmarked_ops(op):
             if trait(inner, Compares):
                 _compare_levels(inner)
             elif is_integer_to_float(inner) and (result := edit.quantized(inner.results[0])):

@@ -23,7 +23,7 @@ from qopt.passes.support.builder import Trace, Traced
 from qopt.targets import Target, find_target
 
 _Function = Callable[[np.ndarray], np.ndarray]
-# The third cell of a function of positive numbers begins here.
+# A function of positive numbers is too steep for lines below this level, where its third cell begins.
 _FIRST_SMOOTH_LEVEL = 192
 
 
@@ -118,12 +118,11 @@ class LowerToLookupPass(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for inner in edit.ops_in(op):
-            unary = None if edit.KEEP_FLOAT in inner.attributes else as_unary(inner)
-            source, result = (
-                (quantized_source(unary.input), edit.quantized(inner.results[0])) if unary else (None, None)
-            )
+            if (unary := as_unary(inner)) is None:
+                continue
+            source, result = quantized_source(unary.input), edit.quantized(inner.results[0])
             given, wanted = source and params_of(source.type), result and params_of(result.type)
-            if not (unary and given and wanted) or _has_kernel(inner, given, find_target(self.target)):
+            if not (given and wanted) or _has_kernel(inner, given, find_target(self.target)):
                 continue
             x = Trace(inner)(unary.input)
             with np.errstate(all="ignore"):

@@ -1,12 +1,13 @@
 """Attention masks: huge constants that only serve to make a softmax give zero."""
 
 import numpy as np
-from xdsl.ir import Operation, SSAValue, Use
+from xdsl.ir import SSAValue, Use
 
 from qopt.dialects.tensors import is_float
-from qopt.dialects.tfl import TflOp
-from qopt.dialects.traits import IgnoresBelowPeak, Linear, Pointwise, SameScale, trait
+from qopt.dialects.tfl import MulOp, SubOp, TflOp
+from qopt.dialects.traits import IgnoresBelowPeak, Linear, SameScale, trait
 from qopt.passes.analysis.affine_ops import as_affine
+from qopt.passes.analysis.graph import is_mover
 from qopt.passes.analysis.layers import ACTIVATION, set_constant
 from qopt.passes.support import edit
 from qopt.passes.support.builder import Trace
@@ -22,7 +23,9 @@ _LEAST_MASK, _LEAST_GAP = 1e4, 64
 def shrink_masks(op: TflOp) -> None:
     """Give a mask that is added, or multiplied by flags, the size `MASK`. One that is selected becomes `INFINITE`."""
     linear = trait(op, Linear)
-    for use in edit.operand_uses(op) if linear or _moves(op) else ():
+    if not linear and not is_mover(op):
+        return
+    for use in edit.operand_uses(op):
         values = float_values(op.operands[use.index])
         if values is None or not (huge := abs(values) >= _LEAST_MASK).any():
             continue
@@ -37,14 +40,17 @@ def shrink_masks(op: TflOp) -> None:
 
 def _is_mask(use: Use, huge: np.ndarray) -> bool:
     op = use.operation
-    if op.name == "tfl.mul":
+    if isinstance(op, MulOp):
         return _are_flags(op.operands[1 - use.index])
-    is_subtracted = op.name == "tfl.sub" and use.index == 1
+    is_subtracted = isinstance(op, SubOp) and use.index == 1
     return bool(((huge > 0) == is_subtracted).all())
 
 
 def _are_flags(value: SSAValue) -> bool:
-    """Whether this looks like zeros and ones: inputs, state or casts, moved or negated. Of logits, gain matters."""
+    """Whether this looks like zeros and ones: inputs, state or casts, moved or negated.
+
+    A huge factor on anything else, such as logits, is a real gain and must keep its size.
+    """
     reached, known = [value], {value}
     for current in reached:
         if (constant := float_values(current)) is not None:
@@ -62,13 +68,9 @@ def _are_flags(value: SSAValue) -> bool:
 
 
 def _add_apart(op: TflOp, index: int, ordinary: np.ndarray) -> None:
-    """A bias that is stored with the mask would be lost at the mask's scale."""
+    """Add the ordinary values of a mask in an op of their own, as they would round to zero at the mask's scale."""
     logits = Trace(op)(op.operands[1 - index])
-    edit.set_operand(op, 1 - index, (logits + ordinary if op.name == "tfl.add" else logits - ordinary).value)
-
-
-def _moves(op: Operation) -> bool:
-    return bool(trait(op, SameScale)) and not trait(op, Pointwise) and len(op.results) == 1
+    edit.set_operand(op, 1 - index, (logits - ordinary if isinstance(op, SubOp) else logits + ordinary).value)
 
 
 def _only_reaches_softmax(value: SSAValue) -> bool:
@@ -80,7 +82,7 @@ def _only_reaches_softmax(value: SSAValue) -> bool:
             if trait(user, IgnoresBelowPeak):
                 if user.option("beta") * MASK < _LEAST_GAP:
                     return False
-            elif not _moves(user) and trait(user, Linear) != Linear():
+            elif len(user.results) > 1 or not (is_mover(user) or trait(user, Linear) == Linear()):
                 return False
             elif user.results[0] not in known:
                 known.add(user.results[0])

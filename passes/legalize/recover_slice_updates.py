@@ -9,15 +9,10 @@ from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
 from qopt.dialects.tensors import shape_of
-from qopt.dialects.tfl import TflOp, constant_value
+from qopt.dialects.tfl import ConcatenationOp, SliceOp, constant_value
 from qopt.passes.cleanup.tidy import erase_dead_ops
 from qopt.passes.support import edit
 from qopt.passes.support.builder import Trace
-
-
-def _operands(value: SSAValue, name: str) -> tuple[SSAValue, ...]:
-    op = edit.producer(value)
-    return tuple(op.operands) if op and op.name == name else ()
 
 
 def _is_all(value: SSAValue, number: int) -> bool:
@@ -27,24 +22,24 @@ def _is_all(value: SSAValue, number: int) -> bool:
 
 def _first_element(vector: SSAValue, others: int) -> SSAValue | None:
     """The first element of a vector that is joined from that and a constant, all of whose elements are `others`."""
-    parts = _operands(vector, "tfl.concatenation")
+    parts = join.values if isinstance(join := vector.owner, ConcatenationOp) else ()
     return parts[0] if len(parts) == 2 and shape_of(parts[0].type) == (1,) and _is_all(parts[1], others) else None
 
 
-def _recover(join: TflOp) -> None:
+def _recover(join: ConcatenationOp) -> None:
     """concatenation(buffer[:i], x, buffer[j:]) of the buffer's length  becomes  dynamic_update_slice(buffer, x, i)"""
-    head, tail = (_operands(join.operands[index], "tfl.slice") for index in (0, 2))
-    if not head or not tail or head[0] is not tail[0] or head[0].type != join.results[0].type:
+    head, tail = edit.producer(join.values[0]), edit.producer(join.values[2])
+    if not isinstance(head, SliceOp) or not isinstance(tail, SliceOp):
+        return
+    if head.input is not tail.input or head.input.type != join.output.type:
         return
     trace = Trace(join)
-    buffer, update, index = trace(head[0]), trace(join.operands[1]), _first_element(head[2], -1)
-    takes_ends = _is_all(head[1], 0) and _first_element(tail[1], 0) and _is_all(tail[2], -1)
+    buffer, update, index = trace(head.input), trace(join.values[1]), _first_element(head.size, -1)
+    takes_ends = _is_all(head.begin, 0) and _first_element(tail.begin, 0) and _is_all(tail.size, -1)
     if index and takes_ends and join.option("axis") == 0 and buffer.shape and buffer.shape[0] > 0:
         zeros = trace.constant(np.zeros(len(buffer.shape) - 1), np.int32)
-        start = trace.concatenate([trace(index), zeros], 0)
-        edit.replace(
-            join, trace.op("dynamic_update_slice", [buffer, update, start], buffer.shape, buffer.element).value
-        )
+        operands = [buffer, update, trace.concatenate([trace(index), zeros], 0)]
+        edit.replace(join, trace.op("dynamic_update_slice", operands, buffer.shape, buffer.element).value)
 
 
 @dataclass(frozen=True)
@@ -59,6 +54,6 @@ class RecoverSliceUpdatesPass(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for inner in edit.ops_in(op):
-            if isinstance(inner, TflOp) and inner.name == "tfl.concatenation" and len(inner.operands) == 3:
+            if isinstance(inner, ConcatenationOp) and len(inner.values) == 3:
                 _recover(inner)
         erase_dead_ops(op)

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 import numpy as np
 from xdsl.context import Context
@@ -11,12 +11,13 @@ from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
-from qopt.dialects.tfl import TflOp
+from qopt.dialects.tfl import AddOp, TflOp
 from qopt.passes.analysis.affine_ops import Affine, as_affine
 from qopt.passes.analysis.layers import ACTIVATION, Layer, only_reshapes
 from qopt.passes.cleanup.cse import CsePass
 from qopt.passes.cleanup.tidy import erase_dead_ops
 from qopt.passes.support import edit
+from qopt.passes.support.keep_float import unmarked_ops
 
 
 class _Upstream(NamedTuple):
@@ -40,16 +41,12 @@ def _layers_before(value: SSAValue, period: int) -> Iterator[_Upstream]:
             yield _Upstream(layer, only_source)
         elif only_reshapes(op):
             pending.append((op.operands[0], only_source))
-        elif op.name == "tfl.add" and cast(TflOp, op).option(ACTIVATION) == "NONE":
+        elif isinstance(op, AddOp) and op.option(ACTIVATION) == "NONE":
             pending += [(operand, False) for operand in op.operands if operand.type == current.type]
 
 
 def _period(affine: Affine) -> int:
     return max(affine.gain.size, affine.offset.size)
-
-
-def _repeated(affine: Affine, length: int) -> tuple[np.ndarray, np.ndarray]:
-    return np.resize(affine.gain, length), np.resize(affine.offset, length)
 
 
 class _Fold(NamedTuple):
@@ -77,7 +74,8 @@ def _backward(op: TflOp, affine: Affine) -> _Fold | None:
     only_shifts = op.option(ACTIVATION) == "NONE" and np.all(affine.gain == 1)
     if upstream is None or not (upstream.only_source or only_shifts):
         return None
-    layer = upstream.layer.with_outputs(*_repeated(affine, len(upstream.layer.bias)))
+    count = len(upstream.layer.bias)
+    layer = upstream.layer.with_outputs(np.resize(affine.gain, count), np.resize(affine.offset, count))
     return _Fold(op, op.operands.index(affine.input), layer, op.option(ACTIVATION), affine.gain)
 
 
@@ -91,15 +89,15 @@ def _forward(op: TflOp, affine: Affine) -> _Fold | None:
         return None
     if (columns := layer.weights.shape[1]) % _period(affine):
         return None
-    folded = layer.with_inputs(*_repeated(affine, columns))
+    folded = layer.with_inputs(np.resize(affine.gain, columns), np.resize(affine.offset, columns))
     return _Fold(op, op.operands.index(affine.input), folded, layer.op.option(ACTIVATION), affine.gain)
 
 
 def _fold_once(module: ModuleOp, find: Callable[[TflOp, Affine], _Fold | None]) -> bool:
     """Fold at most one op into each layer. Layers that share weights take a gain only if all take the same."""
     folds: dict[Operation, _Fold] = {}
-    for op in edit.ops_in(module):
-        if (affine := as_affine(op)) and (fold := find(cast(TflOp, op), affine)):
+    for op in unmarked_ops(module):
+        if (affine := as_affine(op)) and (fold := find(op, affine)):
             folds.setdefault(fold.layer.op, fold)
     alike = Counter((fold.weights, fold.gain.tobytes()) for fold in folds.values())
     chosen = [

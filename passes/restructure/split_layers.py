@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import cast
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp, f32
@@ -10,7 +9,7 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from qopt.dialects.tensors import shape_of, tensor_type
-from qopt.dialects.tfl import TflOp
+from qopt.dialects.tfl import AddOp
 from qopt.passes.analysis.layers import Layer, channel_runs
 from qopt.passes.cleanup.tidy import erase_dead_ops
 from qopt.passes.support import edit
@@ -24,11 +23,11 @@ def _terms(value: SSAValue) -> list[Operation] | None:
     ops, pending = [], [value]
     while pending and len(ops) < 2 * _MOST_TERMS:
         op = edit.producer(pending.pop())
-        if op and op.name == "tfl.add" and all(x.has_one_use() and x.type == value.type for x in op.operands):
+        if isinstance(op, AddOp) and all(x.has_one_use() and x.type == value.type for x in op.operands):
             pending += op.operands
-        elif not ((layer := Layer.of(op)) and layer.is_dense):
+        elif op is None or not ((layer := Layer.of(op)) and layer.is_dense):
             return None
-        ops.append(cast(Operation, op))
+        ops.append(op)
     return None if pending else ops[::-1]
 
 
@@ -38,7 +37,7 @@ def _narrowed(ops: list[Operation], part: slice) -> SSAValue:
     for op in ops:
         copy = op.clone(copies)
         edit.insert_before(op, copy)
-        leading = cast(tuple[int, ...], shape_of(op.results[0].type))[:-1]
+        leading = (shape_of(op.results[0].type) or ())[:-1]
         edit.retype(copy.results[0], tensor_type((*leading, part.stop - part.start), f32))
         if layer := Layer.of(copy):
             layer._replace(weights=layer.weights[part], bias=layer.bias[part]).store()
@@ -60,7 +59,7 @@ class SplitLayersPass(ModulePass):
         for value in [inner.results[0] for inner in edit.ops_in(op) if len(inner.results) == 1]:
             if value.first_use is None or (ops := _terms(value)) is None:
                 continue
-            taken = [list(channel_runs(cast(TflOp, user), value)) for user in edit.users(value)]
+            taken = [list(channel_runs(user, value)) for user in edit.users(value)]
             parts = sorted((part for parts in taken for part in parts), key=lambda part: part[1].start)
             disjoint = all(first.stop <= second.start for (_, first), (_, second) in pairwise(parts))
             if all(taken) and disjoint and 1 < len(parts) <= _MOST_PARTS:

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from typing import cast
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -10,43 +9,36 @@ from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
 from qopt.dialects.tensors import shape_of
-from qopt.dialects.tfl import TflOp
+from qopt.dialects.tfl import AddOp, MeanOp, MulOp, RsqrtOp
 from qopt.passes.analysis.affine_ops import as_affine
-from qopt.passes.analysis.layers import ACTIVATION
+from qopt.passes.analysis.layers import is_plain, made_by
 from qopt.passes.cleanup.tidy import erase_dead_ops
 from qopt.passes.support import edit
 from qopt.passes.support.builder import Trace, Traced
 
 
-def _made_by(value: SSAValue, name: str) -> TflOp | None:
-    op = cast(TflOp | None, edit.producer(value))
-    if op is None or op.name != name or edit.KEEP_FLOAT in op.attributes:
-        return None
-    return op if op.option(ACTIVATION) in (None, "NONE") else None
-
-
-def _mean_and_epsilon(factor: SSAValue, x: SSAValue) -> tuple[TflOp, float] | None:
+def _mean_and_epsilon(factor: SSAValue, x: SSAValue) -> tuple[MeanOp, float] | None:
     """The parts of `factor`, if it is rsqrt(mean(x * x) + epsilon) and is used once."""
-    root = _made_by(factor, "tfl.rsqrt") if factor.has_one_use() else None
-    shift = root and _made_by(root.operands[0], "tfl.add")
+    root = made_by(factor, RsqrtOp, used_once=True)
+    shift = root and made_by(root.x, AddOp)
     affine = shift and as_affine(shift)
     if not affine or affine.offset.size > 1 or affine.offset <= 0:
         return None
-    mean = _made_by(affine.input, "tfl.mean")
-    square = _made_by(mean.operands[0], "tfl.mul") if mean and mean.option("keep_dims") else None
-    return (mean, float(affine.offset)) if mean and square and tuple(square.operands) == (x, x) else None
+    mean = made_by(affine.input, MeanOp)
+    square = made_by(mean.input, MulOp) if mean and mean.option("keep_dims") else None
+    return (mean, float(affine.offset)) if mean and square and square.lhs is square.rhs is x else None
 
 
-def _in_two_stages(x: Traced, mean: TflOp, epsilon: float) -> Traced:
-    """This holds for any `gain`, so how that is rounded does not matter."""
+def _in_two_stages(x: Traced, mean: MeanOp, epsilon: float) -> Traced:
+    """The result is the same for any positive `gain`, so rounding that adds no error."""
 
     def mean_of(values: Traced) -> Traced:
-        operands = [values, x.trace(mean.operands[1])]
-        return x.trace.op("mean", operands, shape_of(mean.results[0].type), x.element, keep_dims=True)
+        operands = [values, x.trace(mean.axis)]
+        return x.trace.op("mean", operands, shape_of(mean.output.type), x.element, keep_dims=True)
 
     gain = (mean_of(abs(x)) + math.sqrt(epsilon)).apply("rsqrt")
-    tamed = x * gain
-    return tamed * (mean_of(tamed * tamed) + gain * gain * epsilon).apply("rsqrt")
+    scaled = x * gain
+    return scaled * (mean_of(scaled * scaled) + gain * gain * epsilon).apply("rsqrt")
 
 
 @dataclass(frozen=True)
@@ -61,7 +53,7 @@ class StageNormalizationsPass(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for product in edit.ops_in(op):
-            if not product.results or not _made_by(product.results[0], "tfl.mul"):
+            if not isinstance(product, MulOp) or not is_plain(product):
                 continue
             for x, factor in (product.operands, product.operands[::-1]):
                 if parts := _mean_and_epsilon(factor, x):

@@ -19,10 +19,13 @@ def receive_as(value: SSAValue, params: QuantParams) -> None:
     if params_of(old) == params:
         return
     edit.retype(value, quantized_type(old, params))
-    uses = edit.uses(value)
-    restored = _inserted_after(value, DequantizeOp.of(value, location)) if _needs_float(params, old) else value
+    uses, restored = edit.uses(value), value
+    if _needs_float(params, old):
+        edit.insert_after(value.owner, dequantize := DequantizeOp.of(value, location))
+        restored = dequantize.output
     if params_of(old):
-        restored = _inserted_after(restored, QuantizeOp.of(restored, old, location))
+        edit.insert_after(restored.owner, quantize := QuantizeOp.of(restored, old, location))
+        restored = quantize.output
     for use in uses:
         edit.set_operand(use.operation, use.index, restored)
 
@@ -45,11 +48,6 @@ def _needs_float(params: QuantParams, wanted: Attribute) -> bool:
     """Whether the way from `params` to a type starts with a dequantize."""
     target = params_of(wanted)
     return target is None or not can_requantize(params, target)
-
-
-def _inserted_after(value: SSAValue, op: Operation) -> SSAValue:
-    edit.insert_after(value.owner, op)
-    return op.results[0]
 
 
 def _inserted_before(anchor: Operation, op: Operation) -> SSAValue:

@@ -1,5 +1,6 @@
 """Adds variables to a model, and gives variables their first values."""
 
+from itertools import chain, count
 from typing import cast
 
 import numpy as np
@@ -43,12 +44,12 @@ class InitialState:
     def _make_initializer(self) -> Operation:
         functions = {function_name(function): function for function in edit.functions(self._module)}
         calls = [op for op in edit.ops_in(self._module) if type(op) is tfl.CallOnceOp]
-        name = calls[0].option("session_init_function") if calls else _unused("initialize", set(functions))
+        name = calls[0].session_init_function.data if calls else _unused("initialize", set(functions))
         if not calls:
             functions[name] = FuncOp(name, ((), ()), visibility="private")
             edit.entry_block(functions[name]).add_op(ReturnOp())
             self._module.body.block.add_op(functions[name])
-        callers = {call.parent_op() for call in calls if call.option("session_init_function") == name}
+        callers = {call.parent_op() for call in calls if call.session_init_function.data == name}
         for entry in entry_functions(self._module):
             if entry not in callers:
                 edit.insert_after(edit.entry_block(entry), tfl.CallOnceOp.build([], [], session_init_function=name))
@@ -56,4 +57,5 @@ class InitialState:
 
 
 def _unused(name: str, taken: set[str]) -> str:
-    return next(option for n in range(len(taken) + 1) if (option := f"{name}_{n}" if n else name) not in taken)
+    numbered = (f"{name}_{number}" for number in count(1))
+    return next(option for option in chain([name], numbered) if option not in taken)

@@ -26,13 +26,12 @@ class InitializeVariablesPass(ModulePass):
     name = "initialize-variables"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        names = {call.option("session_init_function") for call in edit.ops_in(op) if type(call) is CallOnceOp}
+        names = {call.session_init_function.data for call in edit.ops_in(op) if type(call) is CallOnceOp}
         initializers = [function for function in edit.functions(op) if function_name(function) in names]
         run_once = set(reachable_ops(op, initializers))
         initial_state = InitialState(op)
         for variable in find_variables(op):
-            types = [read.results[0].type for read in variable.reads]
-            static = [type_ for type_ in types if static_shape(type_) is not None]
+            static = [read.output.type for read in variable.reads if static_shape(read.output.type) is not None]
             if static and run_once.isdisjoint(variable.assigns):
                 for container, name in variable.names:
                     initial_state.start_at_zero(name, static[0], container)

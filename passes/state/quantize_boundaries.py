@@ -42,10 +42,10 @@ class QuantizeBoundariesPass(ModulePass):
         for use, receivers in find_flows(op).items():
             if is_float(receivers[0].type):
                 ends.join(*receivers, use)
-        for function in entry_functions(op) if self.entries else ():
-            returns = edit.operand_uses(cast(Operation, function.body.block.last_op))
-            for end in (*function.args, *returns):
-                ends.join(end)
+        if self.entries:
+            for function in entry_functions(op):
+                for end in (*function.args, *edit.operand_uses(cast(Operation, function.body.block.last_op))):
+                    ends.join(end)
 
         choices = [(part, next(filter(None, map(_hint, part)), None)) for part in ends.parts()]
         chosen = [(end, params) for part, params in choices if params for end in part]

@@ -14,13 +14,12 @@ from xdsl.passes import ModulePass
 
 from qopt.dialects.quant import params_of
 from qopt.dialects.tensors import is_float, shape_of
-from qopt.dialects.tfl import ReadVariableOp, constant_value
+from qopt.dialects.tfl import DynamicUpdateSliceOp, ReadVariableOp, constant_value
 from qopt.passes.analysis.variables import find_variables
 from qopt.passes.support import edit
 from qopt.passes.support.builder import Trace
 
 _Positions = dict[Operation, int]
-_COPY = "tfl.dynamic_update_slice"
 
 
 def _is_delegated(value: SSAValue) -> bool:
@@ -29,7 +28,7 @@ def _is_delegated(value: SSAValue) -> bool:
 
 
 def _copied(value: SSAValue, before: Operation) -> SSAValue:
-    """By an op that XNNPACK leaves to LiteRT. It would see through a reshape."""
+    """A copy of `value`, made by an op that XNNPACK leaves to LiteRT. It would see through a reshape."""
     x = Trace(before)(value)
     start = x.trace.constant([0] * len(x.dims), np.int32)
     return x.trace.op("dynamic_update_slice", [x, x, start], x.shape, x.element).value
@@ -73,7 +72,8 @@ def _late_reads(accesses: list[Operation], positions: _Positions) -> Iterator[SS
             reads.append(access.results[0])
         else:
             written = _write_position(access, positions)
-            written = positions[access] if reads and written < positions[reads[-1].op] else written
+            if reads and written < positions[reads[-1].op]:  # `_early_writes` will hold it back.
+                written = positions[access]
             yield from (read for read in reads if any(positions[user] > written for user in _readers(read)))
             reads = []
 
@@ -88,7 +88,7 @@ def _early_writes(accesses: list[Operation], positions: _Positions) -> Iterator[
 def _is_doubled(read: SSAValue) -> bool:
     """XNNPACK crashes if the one op that takes a read takes it twice."""
     users = edit.users(read)
-    return len(users) > 1 == len(set(users)) and users[0].name != _COPY
+    return len(users) > 1 and len(set(users)) == 1 and not isinstance(users[0], DynamicUpdateSliceOp)
 
 
 def _positions(module: ModuleOp) -> _Positions:
@@ -113,9 +113,7 @@ class SeparateAccessesPass(ModulePass):
                 runs[variable, access.parent].append(access)
 
         late = [read for accesses in runs.values() for read in _late_reads(accesses, positions)]
-        doubled = [
-            inner.results[0] for inner in positions if type(inner) is ReadVariableOp and _is_doubled(inner.results[0])
-        ]
+        doubled = [inner.output for inner in positions if type(inner) is ReadVariableOp and _is_doubled(inner.output)]
         for read in filter(_is_delegated, dict.fromkeys(late + doubled)):
             copy = _copied(read, cast(Operation, cast(Operation, read.owner).next_op))
             edit.replace_uses(read, copy, but=edit.producer(copy))

@@ -41,7 +41,7 @@ def _check(pair: str, taken: SSAValue, given: SSAValue) -> None:
 
 
 def _after_initializers(function: FuncOp) -> Operation:
-    """Those are first moved ahead of any op that uses an argument."""
+    """Moves each `tfl.call_once` to the top of the function, and returns the first op after them."""
     block = function.body.block
     for call in reversed([op for op in block.ops if type(op) is CallOnceOp]):
         call.detach()

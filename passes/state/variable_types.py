@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import SSAValue
 
 from qopt.dialects.quant import params_of
 from qopt.dialects.tfl import AssignVariableOp, QuantizeOp, ReadVariableOp
@@ -67,23 +67,23 @@ def covering_type(variable: Variable) -> Choice:
     # A float read that comes straight after an assign need not go through the variable at all.
     known = {read: value for read in variable.reads if None in _read_types(read) and (value := _just_assigned(read))}
     second = _covering(variable, [read for read in variable.reads if read not in known])
-    bypassed = tuple((read.results[0], value) for read, value in known.items())
+    bypassed = tuple((read.output, value) for read, value in known.items())
     return second._replace(bypassed=bypassed) if second.params else choice
 
 
-def _just_assigned(read: Operation) -> SSAValue | None:
+def _just_assigned(read: ReadVariableOp) -> SSAValue | None:
     """The value that `read` gives, if it was assigned through the same handle with no side effect since."""
     op = read.prev_op
     while op is not None and (is_pure(type(op)) or type(op) is ReadVariableOp):
         op = op.prev_op
-    if type(op) is not AssignVariableOp or op.operands[0] is not read.operands[0]:
+    if type(op) is not AssignVariableOp or op.resource_id is not read.resource_id:
         return None
-    return op.operands[1] if op.operands[1].type == read.results[0].type else None
+    return op.value if op.value.type == read.output.type else None
 
 
-def _covering(variable: Variable, read_ops: list[Operation]) -> Choice:
+def _covering(variable: Variable, read_ops: list[ReadVariableOp]) -> Choice:
     reads = dict.fromkeys(params for read in read_ops for params in _read_types(read))
-    assigns = dict.fromkeys(_assigned_type(op) for op in variable.assigns if float_values(op.operands[1]) is None)
+    assigns = dict.fromkeys(_assigned_type(op) for op in variable.assigns if float_values(op.value) is None)
     named = [params for params in {**reads, **assigns} if params]
     if not named:
         return UNDECIDED
@@ -113,34 +113,30 @@ def _covering(variable: Variable, read_ops: list[Operation]) -> Choice:
 
 def is_filled_from(variable: Variable, source: Variable) -> bool:
     """Whether all that `variable` is assigned, zeros aside, is read from `source`."""
-    copied = {read.results[0] for read in source.reads}
-    return all(assign.operands[1] in copied or _is_zero(assign.operands[1]) for assign in variable.assigns)
+    copied = {read.output for read in source.reads}
+    others = [float_values(assign.value) for assign in variable.assigns if assign.value not in copied]
+    return all(values is not None and not values.any() for values in others)
 
 
 def is_emptied_into(variable: Variable, target: Variable) -> bool:
     """Whether all that is read from `variable` is only assigned to `target`."""
-    return all(user in target.assigns for read in variable.reads for user in edit.users(read.results[0]))
+    return all(user in target.assigns for read in variable.reads for user in edit.users(read.output))
 
 
-def _read_types(read: Operation) -> list[QuantParams | None]:
+def _read_types(read: ReadVariableOp) -> list[QuantParams | None]:
     """What each user of a read quantizes it to. None stands for a user that takes it as float."""
-    users = edit.users(read.results[0])
-    return [params_of(user.results[0].type) if type(user) is QuantizeOp else None for user in users]
+    users = edit.users(read.output)
+    return [params_of(user.output.type) if type(user) is QuantizeOp else None for user in users]
 
 
-def _assigned_type(assign: Operation) -> QuantParams | None:
-    source = edit.dequantized(assign.operands[1])
+def _assigned_type(assign: AssignVariableOp) -> QuantParams | None:
+    source = edit.dequantized(assign.value)
     return params_of(source.type) if source else None
-
-
-def _is_zero(value: SSAValue) -> bool:
-    values = float_values(value)
-    return values is not None and not values.any()
 
 
 def _constant_spans(variable: Variable) -> list[_Span]:
     """Those of the constants that are assigned. A constant may be rounded, so it asks for no step."""
-    constants = [float_values(assign.operands[1]) for assign in variable.assigns]
+    constants = [float_values(assign.value) for assign in variable.assigns]
     return [_Span(float(c.min(initial=0)), float(c.max(initial=0)), math.inf) for c in constants if c is not None]
 
 

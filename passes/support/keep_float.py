@@ -1,4 +1,4 @@
-"""Which ops stay float. They are marked here, and `traits.trait` then hides their quantization traits."""
+"""Which ops stay float. `traits.trait` hides a marked op's quantization traits, and `unmarked_ops` skips it."""
 
 import re
 from collections.abc import Iterable
@@ -6,18 +6,20 @@ from collections.abc import Iterable
 from xdsl.dialects.builtin import AnyFloat, ComplexType, ModuleOp, UnitAttr
 from xdsl.ir import Attribute, Operation
 
+from qopt.dialects.arith import ConstantOp
 from qopt.dialects.errors import QoptError
 from qopt.dialects.tensors import element_type
-from qopt.dialects.tfl import TflOp, VarHandleOp
+from qopt.dialects.tfl import ConstOp, TflOp, VarHandleOp
 from qopt.dialects.tfl.interface import location_names
 from qopt.dialects.traits import KEEP_FLOAT
+from qopt.dialects.traits import keeps_float as keeps_float
 from qopt.passes.analysis.graph import is_conduit
-from qopt.passes.cleanup.tidy import CONSTANTS
 from qopt.passes.support import edit
 
 
-def keeps_float(op: Operation | None) -> bool:
-    return op is not None and KEEP_FLOAT in op.attributes
+def unmarked_ops(root: Operation) -> list[TflOp]:
+    """The `tfl` ops in `root` that a pass may rewrite."""
+    return [op for op in edit.ops_in(root) if isinstance(op, TflOp) and not keeps_float(op)]
 
 
 def mark_float(ops: Iterable[Operation]) -> None:
@@ -45,10 +47,11 @@ def is_real(type_: Attribute) -> bool:
 
 
 def computes_floats(op: Operation) -> bool:
-    return op.name not in CONSTANTS and not is_conduit(op) and any(map(is_real, (*op.operand_types, *op.result_types)))
+    is_inert = isinstance(op, ConstantOp | ConstOp) or is_conduit(op)
+    return not is_inert and any(map(is_real, (*op.operand_types, *op.result_types)))
 
 
 def _names(op: Operation) -> list[str]:
     if type(op) is VarHandleOp:
-        return [op.option("shared_name")]
+        return [op.shared_name.data]
     return [op.name, operator_name(op), *location_names(op.location)] if computes_floats(op) else []
