@@ -5,8 +5,6 @@ Every `xdsl-opt` run imports this module, so it leaves all other imports until s
 
 from functools import partial
 
-from xdsl.context import Context
-from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Dialect
 from xdsl.passes import ModulePass
 from xdsl.universe import XDSL_UNIVERSE, Universe
@@ -23,20 +21,9 @@ def _dialect(name: str) -> Dialect:
 
 
 def _pass(name: str) -> type[ModulePass]:
-    """The pass under the name that was typed, as xDSL wants it, and taking xDSL's class of `arith.constant` too."""
-    from qopt.dialects.arith import ConstantOp
-    from qopt.passes.cleanup import tidy
-    from qopt.passes.support import edit
-
+    """The pass under the name that was typed, as xDSL wants it."""
     found = Registry().find(name)
-
-    def apply(self: ModulePass, ctx: Context, module: ModuleOp) -> None:
-        for op in edit.ops_in(module):
-            if op.name == ConstantOp.name and type(op) is not ConstantOp:
-                edit.substitute(op, tidy.respelled(op, ConstantOp))
-        found.apply(self, ctx, module)
-
-    return type(found.__name__, (found,), {"name": name, "apply": apply})
+    return found if found.name == name else type(found.__name__, (found,), {"name": name})
 
 
 _DIALECTS = {"tfl", "qdq", "quant", "quantfork", "tf_type"}

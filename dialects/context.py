@@ -8,7 +8,6 @@ from xdsl.context import Context
 from xdsl.ir import Dialect, Operation
 
 from qopt.dialects import tfl
-from qopt.dialects.arith import ConstantOp
 from qopt.dialects.opaque import opaque_op_class
 
 
@@ -27,8 +26,6 @@ _BORROWED_DIALECTS: dict[str, Callable[[], Dialect]] = {
 class _LazyContext(Context):
     def get_optional_op(self, name: str, *, dialect_stack: Sequence[str] = ()) -> type[Operation] | None:
         """The class of an op. An unknown op of a known dialect has none; those of other dialects are opaque."""
-        if name == ConstantOp.name:
-            return ConstantOp
         dialect, dot, _ = name.partition(".")
         if not dot:
             return super().get_optional_op(name, dialect_stack=("builtin", "func"))

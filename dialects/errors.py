@@ -32,7 +32,8 @@ class Diagnostic(NamedTuple):
         return Diagnostic(severity, f"{message} (at '{names[0]}')" if names else message)
 
     def __str__(self) -> str:
-        return f"{self.place}: " * bool(self.place) + f"{self.severity}: {self.message}"
+        text = f"{self.severity}: {self.message}"
+        return f"{self.place}: {text}" if self.place else text
 
 
 class QoptError(Exception):

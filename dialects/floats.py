@@ -18,7 +18,7 @@ def float_text(value: float, type_: AnyFloat) -> str:
     if value == 0:
         return f"{value:.6e}"
     if math.isfinite(value):
-        sign, magnitude = "-" * (value < 0), abs(value)
+        sign, magnitude = "-" if value < 0 else "", abs(value)
         if _reads_as(f"{magnitude:.5e}", magnitude, type_) and _reads_as(text := _short(magnitude), magnitude, type_):
             return sign + text
         if "." in (text := _full(magnitude, _FULL_DIGITS.get(type_.bitwidth, 4))):

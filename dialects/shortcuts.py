@@ -1,19 +1,56 @@
-"""Quicker forms of what xDSL does, for all layers."""
+"""Quicker forms of xDSL's calls. Only this module, `operation.py` and the text format use its private names."""
 
-from typing import Any
+from typing import Any, TypeVar
 
-from xdsl.ir import Attribute, Operation
+from xdsl.dialects.builtin import DYNAMIC_INDEX, ArrayAttr, IntAttr
+from xdsl.ir import Attribute, Operation, SSAValue, Use
+
+A = TypeVar("A", bound=Attribute)
 
 
-def unchecked(kind: type[Attribute], **parameters: object) -> Any:
-    """An attribute whose parameters are known to be valid. xDSL's constructor would take ten times as long."""
-    attribute: Any = object.__new__(kind)
-    attribute.__dict__.update(parameters)
+def unchecked(kind: type[A], **parameters: object) -> A:
+    """`kind(*parameters)`, for parameters that are known to be valid. Checking takes ten times as long."""
+    attribute = object.__new__(kind)
+    vars(attribute).update(parameters)
     return attribute
 
 
+def changed(attribute: A, **parameters: object) -> A:
+    """A copy of an attribute with some other parameters, which are known to be valid."""
+    copy = object.__new__(type(attribute))
+    vars(copy).update(vars(attribute), **parameters)
+    return copy
+
+
+def dimensions(shape: ArrayAttr[IntAttr]) -> tuple[int, ...]:
+    """A shape's numbers, with -1 for a dynamic one. They are kept on it, since every verifier asks for them."""
+    known: dict[str, Any] = vars(shape)
+    if "dims" not in known:
+        known["dims"] = tuple(-1 if dim.data == DYNAMIC_INDEX else dim.data for dim in shape.data)
+    return known["dims"]
+
+
+def set_type(value: SSAValue, type_: Attribute) -> None:
+    """`Rewriter.replace_value_with_new_type`, but in place, so that analyses which hold the value stay true."""
+    value._type = type_
+
+
+def operand_uses(op: Operation) -> tuple[Use, ...]:
+    """The use that each operand of `op` is, with no search of the operand's `uses`."""
+    return op._operand_uses
+
+
+def uses(value: SSAValue) -> list[Use]:
+    """`list(value.uses)`, which has the newest first."""
+    found, use = [], value.first_use
+    while use is not None:
+        found.append(use)
+        use = use._next_use
+    return found
+
+
 def ops_in(root: Operation) -> list[Operation]:
-    """The ops nested in `root`, in the order of the text. It is a list, so the caller may edit as it goes."""
+    """`root.walk()` less the root. It is a list, so the caller may edit as it goes."""
     found: list[Operation] = []
     pending = _first_ops(root)
     while pending:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from functools import cache
 from math import prod
-from typing import cast
+from typing import Any, cast
 
 import numpy as np
 from xdsl.dialects import builtin
@@ -18,10 +18,11 @@ from xdsl.dialects.builtin import (
 )
 from xdsl.ir import Attribute, SSAValue
 
-from qopt.dialects.shortcuts import unchecked
+from qopt.dialects.shortcuts import changed, dimensions, unchecked
 
 AnyTensor = TensorType | UnrankedTensorType
 
+_MOST_HASHED = 1 << 24
 _FLOAT32 = np.dtype(np.float32)
 _FLOATS = {2: builtin.f16, 4: builtin.f32, 8: builtin.f64}
 
@@ -33,12 +34,7 @@ def element_type(type_: Attribute) -> Attribute:
 
 def shape_of(type_: Attribute) -> tuple[int, ...] | None:
     """The dimensions of a ranked tensor type, with -1 where one is dynamic."""
-    if type(type_) is not TensorType:
-        return None
-    known = vars(type_.shape)  # Many types share a shape, and every verifier asks for it.
-    if "dims" not in known:
-        known["dims"] = tuple(-1 if dim.data == DYNAMIC_INDEX else dim.data for dim in type_.shape.data)
-    return known["dims"]
+    return dimensions(type_.shape) if type(type_) is TensorType else None
 
 
 def static_shape(type_: Attribute) -> tuple[int, ...] | None:
@@ -57,6 +53,12 @@ def is_float(type_: Attribute) -> bool:
     return type(element_type(type_)) is builtin.Float32Type
 
 
+def is_signless(type_: Attribute) -> bool:
+    """Whether an `arith.constant` may have this type: MLIR gives it no signed or unsigned integers."""
+    element = element_type(type_)
+    return not isinstance(element, IntegerType) or element.signedness.data is Signedness.SIGNLESS
+
+
 def tensor_type(shape: Sequence[int] | None, element: Attribute) -> Attribute:
     """The inverse of `shape_of` and `element_type`."""
     if shape is None:
@@ -71,10 +73,7 @@ def _float_tensor(shape: tuple[int, ...]) -> Attribute:
 
 def with_element_type(type_: Attribute, element: Attribute) -> Attribute:
     """A tensor type like `type_`, of other elements."""
-    # The shape is known to be valid, and xDSL's constructor would spend ten times as long checking it again.
-    copy = object.__new__(type(type_))
-    vars(copy).update(vars(type_), element_type=element)
-    return copy
+    return changed(type_, element_type=element)
 
 
 def numpy_dtype(element: Attribute) -> np.dtype:
@@ -102,12 +101,42 @@ def element_for(dtype: np.dtype) -> Attribute:
 
 def element_size(element: Attribute) -> int:
     """The bytes that a dense constant takes for one element; 0 for what is not a number."""
-    return getattr(element, "size", 0)
+    return 8 if type(element) is builtin.IndexType else getattr(element, "size", 0)
 
 
-def dense_from_bytes(type_: Attribute, data: bytes | memoryview) -> DenseIntOrFPElementsAttr:
+@BytesAttr.register
+class _Repeated:
+    """The bytes of a splat. They are written out only if xDSL's accessors ask for `data`, as they may be gigabytes."""
+
+    def __init__(self, element: bytes, count: int) -> None:
+        self.element, self.count = element, count
+
+    @property
+    def data(self) -> bytes:
+        return self.element * self.count
+
+    def __eq__(self, other: object) -> bool:
+        if type(other) is _Repeated:
+            return (self.element, self.count) == (other.element, other.count)
+        return (
+            type(other) is BytesAttr and len(other.data) == len(self.element) * self.count and other.data == self.data
+        )
+
+    def __hash__(self) -> int:
+        return hash(BytesAttr(self.data) if self.count <= _MOST_HASHED else self.element)
+
+
+def dense_from_bytes(type_: Any, data: bytes | memoryview) -> DenseIntOrFPElementsAttr:
     """A constant over `data`, which is not copied. One element's bytes stand for a splat."""
+    if len(data) == element_size(type_.element_type) and (count := prod(type_.get_shape())) != 1:
+        return unchecked(DenseIntOrFPElementsAttr, type=type_, data=_Repeated(bytes(data), count))
     return unchecked(DenseIntOrFPElementsAttr, type=type_, data=unchecked(BytesAttr, data=data))
+
+
+def stored_bytes(attr: DenseIntOrFPElementsAttr) -> bytes:
+    """The inverse of `dense_from_bytes`: of a splat, only one element."""
+    data: Any = attr.data
+    return data.element if type(data) is _Repeated else data.data
 
 
 def dense(array: np.ndarray, element: Attribute | None = None) -> DenseIntOrFPElementsAttr:
@@ -118,5 +147,5 @@ def dense(array: np.ndarray, element: Attribute | None = None) -> DenseIntOrFPEl
 def to_array(attr: DenseIntOrFPElementsAttr) -> np.ndarray:
     """A read-only view of a constant."""
     shape = shape_of(attr.type) or attr.type.get_shape()
-    values = np.frombuffer(attr.data.data, numpy_dtype(attr.type.element_type))
+    values = np.frombuffer(stored_bytes(attr), numpy_dtype(attr.type.element_type))
     return values.reshape(shape) if values.size == prod(shape) else np.broadcast_to(values, shape)

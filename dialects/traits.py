@@ -1,9 +1,9 @@
 """What an op does under quantization. Passes ask for these and hold no lists of op names."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cache
-from typing import NamedTuple, TypeVar, cast
+from inspect import get_annotations
+from typing import NamedTuple, TypeVar, cast, dataclass_transform
 
 import numpy as np
 from xdsl.ir import Operation
@@ -17,8 +17,34 @@ KEEP_FLOAT = "qopt.keep_float"
 """The attribute of an op that is to stay float, and its constants with it."""
 
 
-@dataclass(frozen=True)
-class QuantizationTrait(OpTrait):
+@dataclass_transform(frozen_default=True)
+class Record(OpTrait):
+    """A trait with fields, as in a dataclass. Compiling a dataclass for each would slow every run by a thirtieth."""
+
+    def __init__(self, *values: object, **named: object) -> None:
+        names = _field_names(type(self))
+        fields = {name: getattr(self, name) for name in names if hasattr(self, name)}
+        fields.update(zip(names[: len(values)], values, strict=True), **named)
+        if fields.keys() != set(names):
+            raise TypeError(f"{type(self).__name__} has the fields {names}")
+        vars(self).update(fields)
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and vars(other) == vars(self)
+
+    def __hash__(self) -> int:
+        return hash(type(self))
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({vars(self)})"
+
+
+@cache
+def _field_names(kind: type) -> list[str]:
+    return [name for base in reversed(kind.__mro__) for name in get_annotations(base)]
+
+
+class QuantizationTrait(Record):
     """A trait that invites a pass to quantize or rewrite an op."""
 
 
@@ -41,12 +67,10 @@ def _class_trait(op_class: type[Operation], kind: type[OpTrait]) -> OpTrait | No
     return op_class.get_trait(kind)
 
 
-@dataclass(frozen=True)
 class Quantizable(QuantizationTrait):
     """LiteRT's converter lets the op take and give quantized tensors. Whether a kernel exists is for `Kernels`."""
 
 
-@dataclass(frozen=True)
 class Kernels(QuantizationTrait):
     """The widths of signed activations for which each runtime has a correct integer kernel.
 
@@ -58,12 +82,10 @@ class Kernels(QuantizationTrait):
     float_on_micro: bool = True
 
 
-@dataclass(frozen=True)
-class SignedOnly(OpTrait):
+class SignedOnly(Record):
     """No kernel takes uint8."""
 
 
-@dataclass(frozen=True)
 class SameScale(QuantizationTrait):
     """The kernel does not rescale: all real-valued operands and results share one scale and zero point.
 
@@ -77,26 +99,22 @@ class SameScale(QuantizationTrait):
     averages: bool = False
 
 
-@dataclass(frozen=True)
-class Pads(OpTrait):
+class Pads(Record):
     """The result holds values that the op brings in, zeros or a constant, beside those of its first operand."""
 
 
-@dataclass(frozen=True)
-class Rearranges(OpTrait):
+class Rearranges(Record):
     """The result is the first operand in another shape, or with its axes ordered by the operand `permutation`."""
 
     permutation: int | None = None
 
 
-@dataclass(frozen=True)
-class ShapedBy(OpTrait):
+class ShapedBy(Record):
     """The values of these operands, and not just their shapes, decide the shape of the result."""
 
     operands: tuple[int, ...]
 
 
-@dataclass(frozen=True)
 class FixedOutput(QuantizationTrait):
     """The kernel dictates the result's parameters: these at int8, and `scale16` with zero point 0 at int16.
 
@@ -109,7 +127,6 @@ class FixedOutput(QuantizationTrait):
     converter16: tuple[float, int] | None = None
 
 
-@dataclass(frozen=True)
 class Weighted(QuantizationTrait):
     """The op sums products of two operands, and may add a bias whose scale is the product of theirs.
 
@@ -124,14 +141,12 @@ class Weighted(QuantizationTrait):
     in_converter: bool = True
 
 
-@dataclass(frozen=True)
 class Coefficients(QuantizationTrait):
     """LiteRT's converter gives this constant operand the narrow range of weights, though nothing is summed."""
 
     operand: int
 
 
-@dataclass(frozen=True)
 class Pointwise(QuantizationTrait):
     """The op applies `function` to its operands element by element.
 
@@ -141,36 +156,30 @@ class Pointwise(QuantizationTrait):
     function: Callable[..., np.ndarray]
 
 
-@dataclass(frozen=True)
-class FailsBelowZero(OpTrait):
+class FailsBelowZero(Record):
     """The integer kernel stops the whole model if it is given a negative input."""
 
 
-@dataclass(frozen=True)
 class Compares(QuantizationTrait):
     """The op compares its two operands, so under one scale their stored integers give the same answer."""
 
 
-@dataclass(frozen=True)
 class Linear(QuantizationTrait):
     """The op is linear in each of its two operands: it sums them, or else it is their `product`."""
 
     product: bool = False
 
 
-@dataclass(frozen=True)
 class Homogeneous(QuantizationTrait):
     """Scaling each channel of the operands scales that of the results alike, if the last axis keeps its size."""
 
 
-@dataclass(frozen=True)
-class IgnoresBelowPeak(OpTrait):
+class IgnoresBelowPeak(Record):
     """An input more than `depth` below the greatest along the last axis might as well be lower still."""
 
     depth: float
 
 
-@dataclass(frozen=True)
 class DynamicRange(QuantizationTrait):
     """These constant operands may be stored quantized; if `kernel`, the op takes them so beside float inputs.
 
@@ -186,8 +195,7 @@ class DynamicRange(QuantizationTrait):
     int4: bool = False
 
 
-@dataclass(frozen=True)
-class StateOperands(OpTrait):
+class StateOperands(Record):
     """The kernel updates these operands in place, and they keep their values from one run to the next."""
 
     operands: tuple[int, ...]
@@ -201,7 +209,6 @@ class Bias(NamedTuple):
     gain: float = 1.0
 
 
-@dataclass(frozen=True)
 class Recurrent(QuantizationTrait):
     """The roles of a fused recurrent op's operands. All weights are symmetric and have one scale.
 

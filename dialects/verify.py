@@ -32,14 +32,14 @@ class _Verifier:
     def verify_op(self, op: Operation, visible: set[int]) -> None:
         """`visible` holds the ids of the values that the op may use."""
         try:
-            if not visible.issuperset(map(id, op._operands)):
+            if not visible.issuperset(map(id, op.operands)):
                 index = next(index for index, operand in enumerate(op.operands) if id(operand) not in visible)
                 raise VerifyException(f"uses operand #{index} before its definition, or outside its region")
-            for result in op.results:
-                if id(result._type) not in self._checked_types:
-                    self._checked_types[id(result._type)] = result._type
-                    _verify_type(op, result._type)
-            if op._next_op and (op._successors or _must_be_last(type(op))):
+            for type_ in op.result_types:
+                if id(type_) not in self._checked_types:
+                    self._checked_types[id(type_)] = type_
+                    _verify_type(op, type_)
+            if op.next_op and (op.successor_uses or _must_be_last(type(op))):
                 raise VerifyException("must be the last operation in its block")
             if type(op) is CallOp:
                 self._verify_call(op)
@@ -47,6 +47,8 @@ class _Verifier:
                 _verify_module(op)
             elif type(op) is FuncOp:
                 _verify_function(op)
+            elif op.name == "arith.constant":
+                _verify_constant(op)
             else:
                 op.verify_()
         except VerifyException as error:
@@ -119,6 +121,15 @@ def _verify_function(op: FuncOp) -> None:
             raise VerifyException("needs one dictionary of attributes for each argument or result, or none at all")
     if (entry := op.body.first_block) and entry.arg_types != signature.inputs.data:
         raise VerifyException(f"has arguments that do not fit its type, {signature}")
+
+
+def _verify_constant(op: Operation) -> None:
+    """xDSL's own check is slow, prints the whole value if it fails, and takes no strings."""
+    if op.operands or op.regions or len(op.results) != 1:
+        raise VerifyException("takes no operands or regions, and gives one result")
+    held, given = getattr(op.properties.get("value"), "type", None), op.results[0].type
+    if held is not given and held != given:
+        raise VerifyException(f"needs a 'value' of its result's type, {given}")
 
 
 def _verify_module(op: ModuleOp) -> None:

@@ -10,7 +10,7 @@ from xdsl.ir import Attribute, Data, SpacedOpaqueSyntaxAttribute
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 
-from qopt.dialects.tfl import schema
+from qopt.dialects.tfl.builtins import members
 
 
 class ConstBytesAttr(Data[bytes | memoryview], SpacedOpaqueSyntaxAttribute):
@@ -33,8 +33,8 @@ class ConstBytesAttr(Data[bytes | memoryview], SpacedOpaqueSyntaxAttribute):
 
 def parse_member(parser: AttrParser, enum: str) -> str:
     start, member = parser.pos, parser.parse_identifier()
-    if member not in schema.enum_values(enum):
-        parser.raise_error(f"expected one of {', '.join(schema.enum_values(enum))}", start)
+    if member not in members(enum):
+        parser.raise_error(f"expected one of {', '.join(members(enum))}", start)
     return member
 
 

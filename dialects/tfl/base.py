@@ -20,7 +20,7 @@ UNVERIFIED = "tfl.unverified"
 """Marks an imported op whose types break a rule. Runtimes work shapes out again, and ignore many scales."""
 
 _PURE = Pure()
-_TENSORS = TensorType, UnrankedTensorType
+_TENSORS = frozenset((TensorType, UnrankedTensorType))
 _SHORT_FORM = {
     "add", "sub", "mul", "div", "floor_div", "pow", "squared_difference", "logical_and", "logical_or",
     "less", "less_equal", "greater", "greater_equal", "not_equal",
@@ -165,7 +165,7 @@ class TflOp(PlainOp):
                 if required:
                     raise VerifyException(f"requires attribute '{name}', {expected}")
             elif not holds(attr):
-                raise VerifyException(f"attribute '{name}' must be {expected}, not {str(attr)[:80]}")
+                raise VerifyException(f"attribute '{name}' must be {expected}, not {_briefly(attr)}")
 
     def verify_types(self) -> None:
         """Checks that the types of the operands and results agree."""
@@ -211,19 +211,18 @@ class CatalogOp(TflOp):
             super().verify_()
 
     def _verify_structure(self) -> None:
-        spec, operands = self.spec, self._operands
+        spec, operands, results = self.spec, self.operand_types, self.result_types
         if not spec.is_variadic:
             if len(operands) != len(spec.operands):
                 raise VerifyException(f"takes {_count(len(spec.operands), 'operand')}, not {len(operands)}")
-            for value in operands:
-                if type(value._type) not in _TENSORS:
-                    self._verify_optional_operands()
+            if not _TENSORS.issuperset(map(type, operands)):
+                self._verify_optional_operands()
         if spec.results is not None:
-            if len(self.results) != spec.results:
-                raise VerifyException(f"gives {_count(spec.results, 'result')}, not {len(self.results)}")
-            for result in self.results:
-                if type(result._type) not in _TENSORS:
-                    raise VerifyException(f"must give tensors, not {result.type}")
+            if len(results) != spec.results:
+                raise VerifyException(f"gives {_count(spec.results, 'result')}, not {len(results)}")
+            for result in results:
+                if type(result) not in _TENSORS:
+                    raise VerifyException(f"must give tensors, not {result}")
         if len(self.regions) != spec.regions and spec.regions is not None:
             raise VerifyException(f"needs {_count(spec.regions, 'region')}, not {len(self.regions)}")
 
@@ -233,10 +232,15 @@ class CatalogOp(TflOp):
                 raise VerifyException(f"needs a tensor for its operand '{name.rstrip('?')}', not {type_}")
 
     def verify_types(self) -> None:
-        operands, results = [value._type for value in self._operands], [value._type for value in self.results]
+        operands, results = self.operand_types, self.result_types
         for rule in self._rules:
             rule(self, operands, results)
 
 
 def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
+    return f"1 {noun}" if number == 1 else f"{number} {noun}s"
+
+
+def _briefly(attr: Attribute) -> str:
+    """Printing a splat writes it out, which could take gigabytes."""
+    return f"this {attr.name}" if attr.name in ("dense", "array", "dictionary") else str(attr)[:80]

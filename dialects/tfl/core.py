@@ -13,9 +13,8 @@ from xdsl.dialects.builtin import (
     UnitAttr,
 )
 from xdsl.ir import Attribute, OpResult, SSAValue
-from xdsl.traits import IsTerminator, RecursiveMemoryEffect
+from xdsl.traits import ConstantLike, IsTerminator, RecursiveMemoryEffect
 
-from qopt.dialects.arith import ConstantOp
 from qopt.dialects.opaque import OpaqueAttr
 from qopt.dialects.quant import params_of, quantized_type
 from qopt.dialects.tensors import dense, to_array
@@ -24,7 +23,7 @@ from qopt.numerics.params import QuantParams
 
 
 class ConstOp(CatalogOp):
-    spec = OpSpec("pseudo_const", "", properties="value")
+    spec = OpSpec("pseudo_const", "", ConstantLike(), properties="value")
     value: DenseIntOrFPElementsAttr | OpaqueAttr
     """Numbers, or else strings as their text."""
     output: OpResult
@@ -49,7 +48,7 @@ class QConstOp(CatalogOp):
 
 
 class NoValueOp(CatalogOp):
-    spec = OpSpec("no_value", "", results=None, properties="value?")
+    spec = OpSpec("no_value", "", ConstantLike(), results=None, properties="value?")
     output: OpResult
 
     def verify_properties(self) -> None:
@@ -84,7 +83,7 @@ class YieldOp(CatalogOp):
     spec = OpSpec("yield", "operands*", IsTerminator(), results=0)
 
 
-DENSE_CONSTANTS = frozenset((ConstOp.name, QConstOp.name, ConstantOp.name))
+DENSE_CONSTANTS = frozenset((ConstOp.name, QConstOp.name, "arith.constant"))
 
 
 def constant_value(value: SSAValue) -> np.ndarray | None:

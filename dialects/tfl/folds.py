@@ -1,27 +1,23 @@
 """How single ops fold away. Each rule is a trait, for an op's row in the catalogue."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from math import prod
 from typing import Any, cast
 
 import numpy as np
 from xdsl.ir import Operation, SSAValue
-from xdsl.traits import OpTrait
 
-from qopt.dialects.arith import ConstantOp
 from qopt.dialects.quant import params_of
-from qopt.dialects.tensors import element_type, numpy_dtype, shape_of, static_shape
+from qopt.dialects.tensors import element_type, is_signless, numpy_dtype, shape_of, static_shape
 from qopt.dialects.tfl.core import constant_value
-from qopt.dialects.traits import Pointwise
+from qopt.dialects.traits import Pointwise, Record
 from qopt.numerics.blocks import is_splat, without_repeats
 
 _SMALL_BYTES = 1024
 _STANDARD_TYPES = frozenset(("f32", "f64", "f16", "integer_type"))
 
 
-@dataclass(frozen=True)
-class Folds(OpTrait):
+class Folds(Record):
     """`evaluate(op, *values)` gives the result for constant operands, or None if it cannot.
 
     `is_identity(op)` tells whether an op that gives its first operand's type also gives its values.
@@ -51,7 +47,6 @@ class Folds(OpTrait):
         return None if values is None else np.asarray(values)
 
 
-@dataclass(frozen=True)
 class Computes(Folds, Pointwise):
     """A pointwise op that folds, by the same function."""
 
@@ -69,7 +64,7 @@ def computes(function: Callable[..., Any], neutral: int | None = None) -> Comput
 def _is_worth_storing(type_: Any, constants: list[np.ndarray]) -> bool:
     """Folding must not undo a compression, so a result is small or no larger than what it is made from."""
     shape, element = static_shape(type_), element_type(type_)
-    if shape is None or element.name not in _STANDARD_TYPES or not ConstantOp.can_give(type_):
+    if shape is None or element.name not in _STANDARD_TYPES or not is_signless(type_):
         return False
     given = sum(value.nbytes for value in constants if not is_splat(value))
     largest = max([prod(shape) * numpy_dtype(element).itemsize, *(value.size for value in constants)])
@@ -85,9 +80,9 @@ def _all(value: SSAValue, test: Callable[[np.ndarray], np.ndarray]) -> bool:
 
 
 def _keeps_static_type(op: Operation) -> bool:
-    if not op._operands:
+    if not op.operands:
         return False
-    given, result = op._operands[0]._type, op.results[0]._type
+    given, result = op.operands[0].type, op.results[0].type
     shape = static_shape(result)
     return shape is not None and shape == shape_of(given) and given == result  # Shapes are far quicker to compare.
 

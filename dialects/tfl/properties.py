@@ -20,7 +20,7 @@ from xdsl.ir import Attribute, TypeAttribute
 from qopt.dialects.opaque import OpaqueAttr
 from qopt.dialects.tfl import schema
 from qopt.dialects.tfl.attributes import ConstBytesAttr, KernelTypeAttr, MirrorPadAttr, to_attribute, to_python
-from qopt.dialects.tfl.builtins import builtin_names, options_table
+from qopt.dialects.tfl.builtins import builtin_names, members, option_fields, options_table
 from qopt.dialects.tfl.sparsity import SparsityAttr
 
 INTERMEDIATES = (
@@ -29,7 +29,7 @@ INTERMEDIATES = (
 )
 
 # The generated module says of an enum field only that it is a byte.
-_ENUMS = {
+ENUMS = {
     "fused_activation_function": "ActivationFunctionType",
     "padding": "Padding",
     "weights_format": "FullyConnectedOptionsWeightsFormat",
@@ -101,7 +101,7 @@ class Property(NamedTuple):
         if self.field is None or self.holds != "value":
             return None
         if self.enum:
-            return schema.enum_names(self.enum)[self.field.default]
+            return next(name for name, value in members(self.enum).items() if value == self.field.default)
         return "" if self.field.kind == "string" else self.field.default
 
     def attribute(self, value: Any) -> Attribute:
@@ -124,8 +124,8 @@ class Property(NamedTuple):
             kind = _ENUM_ATTRIBUTES[self.enum]
             return f"a #{kind.name}", lambda attr: type(attr) is kind
         if self.enum:
-            members = schema.enum_values(self.enum)
-            return f"one of {', '.join(members)}", lambda attr: type(attr) is StringAttr and attr.data in members
+            names = members(self.enum)
+            return f"one of {', '.join(names)}", lambda attr: type(attr) is StringAttr and attr.data in names
         if self.field is None:
             return _CONSTRAINTS.get("qtype" if name in INTERMEDIATES else name, ("anything", lambda _: True))
         return _CONSTRAINTS.get(self.field.kind) or _CONSTRAINTS.get(self.field.type, _CONSTRAINTS["i"])
@@ -138,7 +138,7 @@ def schema_properties(op_name: str) -> dict[str, Property]:
     table = options_table(builtin_name) if builtin_name and builtin_name not in _OWN_SYNTAX else None
     if table is None:
         return {}
-    fields = (field for field in schema.fields(table[1]).values() if field.name not in _IMPLIED)
+    fields = (field for field in option_fields(table[1]) if field.name not in _IMPLIED)
     properties = dict(_property(field, op_name.startswith("tfl.")) for field in fields)
     if op_name in ("tfl.lstm", "tfl.unidirectional_sequence_lstm"):
         properties |= dict.fromkeys(INTERMEDIATES, Property(required=False))
@@ -155,4 +155,4 @@ def _property(field: schema.Field, in_tfl: bool) -> tuple[str, Property]:
         return name.partition("_subgraph")[0], Property(field.kind == "scalar", field, holds="symbol")
     if name.endswith("_dtype"):
         return name, Property(True, field, holds="type")
-    return name, Property(in_tfl and name not in _OPTIONAL, field, _ENUMS.get(name) if in_tfl else None)
+    return name, Property(in_tfl and name not in _OPTIONAL, field, ENUMS.get(name) if in_tfl else None)

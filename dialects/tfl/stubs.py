@@ -1,18 +1,22 @@
-"""Writes `__init__.pyi`, which shows editors and type checkers the classes that are made from the catalogue."""
+"""Writes the dialect's generated files. Run it after a change to the catalogue.
+
+`__init__.pyi` shows editors and type checkers the classes of the ops, and `schema_table.py` shortens start-up.
+"""
 
 from collections.abc import Iterator
 from pathlib import Path
 
+import ai_edge_litert
+
+from qopt.dialects.tfl import schema
 from qopt.dialects.tfl.attributes import EnumAttr
 from qopt.dialects.tfl.base import CatalogOp, Part
+from qopt.dialects.tfl.builtins import OPTION_UNIONS
 from qopt.dialects.tfl.classes import WRITTEN_OUT, op_class, op_names
+from qopt.dialects.tfl.properties import ENUMS
 
-PATH = Path(__file__).with_name("__init__.pyi")
-
+_NOTICE = "# Written by `python -m qopt.dialects.tfl.stubs`. Do not edit.\n# ruff: noqa\n# fmt: off"
 _HEAD = """\
-# Written by `python -m qopt.dialects.tfl.stubs`. Do not edit.
-# ruff: noqa
-# fmt: off
 # pyright: reportIncompatibleMethodOverride=false
 
 from collections.abc import Sequence
@@ -36,7 +40,7 @@ _TYPES = {
 
 
 def stub_text() -> str:
-    lines = [_HEAD]
+    lines = [_NOTICE, _HEAD]
     lines += [f"from {cls.__module__} import {cls.__name__} as {cls.__name__}" for cls in WRITTEN_OUT.values()]
     lines.append("\nATTRIBUTES: list[type[Attribute]]")
     for cls in map(op_class, sorted(set(op_names()) - set(WRITTEN_OUT))):
@@ -71,5 +75,17 @@ def _types(cls: type[CatalogOp], name: str) -> tuple[str, str]:
     return _TYPES.get(type(spec.default), ("Attribute", "Any"))
 
 
+def table_text() -> str:
+    unions = OPTION_UNIONS.values()
+    lines = [_NOTICE, f"VERSION = {ai_edge_litert.__version__!r}", "ENUMS = {"]
+    for enum in ("BuiltinOperator", "DimensionType", *unions, *ENUMS.values()):
+        lines.append(f"    {enum!r}: {schema.enum_values(enum)},")
+    lines.append("}\nTABLES: dict[str, tuple] = {")
+    for table in (table for union in unions for table in schema.enum_values(union) if table != "NONE"):
+        lines.append(f"    {table!r}: {tuple(map(tuple, schema.fields(table).values()))},")
+    return "\n".join(lines) + "\n}\n"
+
+
 if __name__ == "__main__":
-    PATH.write_text(stub_text(), encoding="utf-8")
+    Path(__file__).with_name("__init__.pyi").write_text(stub_text(), encoding="utf-8")
+    Path(__file__).with_name("schema_table.py").write_text(table_text(), encoding="utf-8")

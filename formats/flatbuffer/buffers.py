@@ -10,7 +10,7 @@ from xdsl.ir import Attribute
 
 from qopt.dialects.errors import QoptError
 from qopt.dialects.opaque import OpaqueAttr
-from qopt.dialects.tensors import dense_from_bytes, element_size, numpy_dtype, tensor_type
+from qopt.dialects.tensors import dense_from_bytes, element_size, numpy_dtype, stored_bytes, tensor_type
 from qopt.dialects.tf_type import STRING
 from qopt.formats.flatbuffer.decoder import CorruptModel, item_at
 from qopt.formats.flatbuffer.layout import Chunk, Table
@@ -138,7 +138,7 @@ class BufferWriter:
             )
         if not isinstance(value, DenseIntOrFPElementsAttr):
             raise QoptError("a constant in a model must be a dense tensor")
-        data, given, size = value.data.data, value.type.element_type, element_size(stored)
+        data, given, size = stored_bytes(value), value.type.element_type, element_size(stored)
         if given is not stored and given != stored and not (type(given) is type(stored) is IntegerType):
             raise QoptError(f"the constant holds {given}, but its result is stored as {stored}; make them agree")
         if element_size(given) != size:

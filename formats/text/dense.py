@@ -11,7 +11,7 @@ from xdsl.ir import Attribute
 from xdsl.utils.exceptions import VerifyException
 
 from qopt.dialects.floats import FLOAT, bits_text, float_text
-from qopt.dialects.tensors import dense_from_bytes
+from qopt.dialects.tensors import dense_from_bytes, element_size, stored_bytes
 
 MAX_CONSTANT_BYTES = 1 << 34
 _MOST_LISTED = 100
@@ -29,7 +29,7 @@ def parse_dense(literal: str, type_: Any) -> DenseIntOrFPElementsAttr:
     shape, element = type_.get_shape(), type_.element_type
     if shape and min(shape) < 0:
         raise VerifyException(f"a constant needs a static shape, not {type_}")
-    count, size = prod(shape), _size(element)
+    count, size = prod(shape), element_size(element)
     if count * size > MAX_CONSTANT_BYTES:
         raise VerifyException(
             f"a constant of {count * size:,} bytes is over the limit of {MAX_CONSTANT_BYTES >> 30} GiB"
@@ -50,7 +50,7 @@ def dense_text(attr: DenseIntOrFPElementsAttr) -> str:
         return ""
     item = "(%s,%s)" if isinstance(element, ComplexType) else "%s"
     data = compact_bytes(attr)
-    if len(data) == _size(element):
+    if len(data) == element_size(element):
         return item % _to_items(data, element)
     if count <= _MOST_LISTED:
         return _layout(shape, item, ", ") % _to_items(data, element)
@@ -61,14 +61,10 @@ def dense_text(attr: DenseIntOrFPElementsAttr) -> str:
 
 def compact_bytes(attr: DenseIntOrFPElementsAttr) -> bytes:
     """A constant's bytes, cut to one element's if all are equal."""
-    data, size = attr.data.data, _size(attr.type.element_type)
+    data, size = stored_bytes(attr), element_size(attr.type.element_type)
     first = bytes(data[:size])
     is_splat = data[-size:] == first == data[size : 2 * size] and bytes(data) == first * (len(data) // size)
     return first if is_splat else data
-
-
-def _size(element: Any) -> int:
-    return 8 if type(element) is IndexType else element.compile_time_size
 
 
 def _layout(shape: Sequence[int], item: str, comma: str) -> str:
@@ -121,7 +117,7 @@ def _pack_integers(items: list[str], element: IntegerType | IndexType) -> bytes:
     low = 0 if sign is Signedness.UNSIGNED else -(1 << bits - 1)
     end = 1 << bits - (sign is Signedness.SIGNED)
     words = {"true": 1, "false": 0} if bits == 1 else {}
-    size, data = _size(element), bytearray()
+    size, data = element_size(element), bytearray()
     for item in items:
         try:
             value = words[item] if item in words else int(item, 16 if "x" in item else 10)
@@ -151,7 +147,7 @@ def _from_hex(literal: str, element: Attribute) -> bytes:
 def _to_items(data: bytes, element: Any) -> tuple[object, ...]:
     if isinstance(element, ComplexType):
         return _to_items(data, element.element_type)
-    size = _size(element)
+    size = element_size(element)
     if isinstance(element, IntegerType | IndexType):
         if isinstance(element, IntegerType) and element.bitwidth == 1:
             return tuple(["true" if byte else "false" for byte in data])

@@ -3,6 +3,9 @@
 from xdsl.dialects.builtin import IntegerAttr, IntegerType
 from xdsl.ir import Block, Operation, Region
 
+CONSTANT = "arith.constant"
+"""Known by name, so that a text which has none does not wait for its dialect to load."""
+
 
 class Names:
     """Numbers a region's values before those of the regions in it. Sibling regions reuse the same names."""
@@ -20,11 +23,13 @@ class Names:
         for index, block in enumerate(region.blocks):
             self.blocks[block] = f"^bb{index}"
             for value in block.args:
-                values[id(value)] = f"%{number}" if index else f"%arg{argument}"
-                number, argument = number + bool(index), argument + (not index)
+                if index:
+                    values[id(value)], number = f"%{number}", number + 1
+                else:
+                    values[id(value)], argument = f"%arg{argument}", argument + 1
             for op in block.ops:
                 inner += op.regions
-                if op.name == "arith.constant":
+                if op.name == CONSTANT:
                     word = stem = _constant_name(op)
                     while word in self._taken:
                         word, clash = f"{stem}_{clash}", clash + 1

@@ -14,8 +14,10 @@ from xdsl.utils.mlir_lexer import MLIRTokenKind
 
 from qopt.dialects import tfl
 from qopt.dialects.errors import suggestion
+from qopt.dialects.operation import create_op
 from qopt.dialects.shortcuts import unchecked
 from qopt.formats.text.attribute_parser import AttributeParser
+from qopt.formats.text.names import CONSTANT
 
 
 class _Scopes(dict[str, tuple[SSAValue, ...]]):
@@ -84,10 +86,25 @@ class OpParser(AttributeParser):
         if (op_class := self.ctx.get_optional_op(name)) is None or not (bare_name or "." in name):
             self.raise_error(f"unknown operation '{name}'{suggestion(name, tfl.op_names())}", start)
         if not bare_name:
-            return self._parse_generic_operation(op_class)
-        op = self._parse_function() if op_class is FuncOp else op_class.parse(self)
+            op = self._parse_generic_operation(op_class)
+            if name == CONSTANT and "value" in op.attributes:
+                op.properties.setdefault("value", op.attributes.pop("value"))
+            return op
+        if op_class is FuncOp:
+            op = self._parse_function()
+        elif op_class.name == CONSTANT:
+            op = self._parse_constant(op_class)
+        else:
+            op = op_class.parse(self)
         op.location = self.parse_optional_location() or op.location
         return op
+
+    def _parse_constant(self, op_class: type[Operation]) -> Operation:
+        attributes, start = self.parse_optional_attr_dict(), self.pos
+        value: Any = self.parse_attribute()
+        if not hasattr(value, "type"):
+            self.raise_error("expected a number, or a dense constant of numbers", start)
+        return create_op(op_class, (), [value.type], {"value": value}, attributes, None)
 
     def _parse_function(self) -> FuncOp:
         """As xDSL does, but keeps the attributes of a declaration's arguments."""

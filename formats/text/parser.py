@@ -12,19 +12,20 @@ from typing import Any, NamedTuple, TypeVar
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import LocationAttr, ModuleOp, StringAttr
-from xdsl.ir import Attribute, Block, SSAValue
+from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.utils.exceptions import ParseError, VerifyException
 from xdsl.utils.lexer import Input
 from xdsl.utils.mlir_lexer import MLIRTokenKind
 
 from qopt.dialects.errors import QoptError
-from qopt.dialects.operation import PlainOp
+from qopt.dialects.operation import PlainOp, create_op
 from qopt.dialects.quant import checked_tensor
 from qopt.dialects.shortcuts import unchecked
 from qopt.dialects.tensors import tensor_type
 from qopt.dialects.tfl.interface import name_location
 from qopt.formats.text.dense import holds_numbers, parse_dense
 from qopt.formats.text.lexer import GAP, IDENTIFIER, SUFFIX
+from qopt.formats.text.names import CONSTANT
 from qopt.formats.text.op_parser import OpParser
 
 _LONGEST_LINE = 1 << 15
@@ -52,7 +53,7 @@ class _Unusual(Exception):
 class _Template(NamedTuple):
     """All of an op but its operands and its location."""
 
-    op_class: type[PlainOp]
+    op_class: type[Operation]
     properties: dict[str, Attribute]
     attributes: dict[str, Attribute]
     operand_types: list[Attribute]
@@ -111,13 +112,7 @@ class CachingParser(OpParser):
         ):
             return None
         place = self.location_at(head.start(3))
-        op = op_class.create(
-            operands=operands,
-            result_types=result_types,
-            properties=properties,
-            attributes=attributes,
-            location=written or place,
-        )
+        op = create_op(op_class, operands, result_types, properties.copy(), attributes.copy(), written or place)
         if written:
             vars(op)["written_at"] = place
         if result:
@@ -147,13 +142,15 @@ class CachingParser(OpParser):
 
     def _read_template(self, name: str, form: str, tail: str) -> _Template:
         op_class = self.ctx.get_optional_op(name.strip('"'))
-        if op_class is None or not issubclass(op_class, PlainOp) or "//" in tail:
+        if op_class is None or "//" in tail:
             raise _Unusual
-        if form == "constant" and name == "arith.constant" and tail.startswith(" dense<"):
+        if form == "constant" and name == CONSTANT and tail.startswith(" dense<"):
             value: Any = self._entry(f"value ={tail}")[1]
             if not hasattr(value, "type"):
                 raise _Unusual
             return _Template(op_class, {"value": value}, {}, [], [value.type])
+        if not issubclass(op_class, PlainOp):
+            raise _Unusual
         if form == "short" and op_class.SHORT_FORM and name[0] != '"' and not tail.startswith(" <"):
             front, colon, type_ = tail.rpartition(" : ")
             types = [self._type(type_)] * 2, [self._type(type_)]
@@ -165,7 +162,7 @@ class CachingParser(OpParser):
         if not colon or not (dictionaries := _DICTIONARIES.fullmatch(front)):
             raise _Unusual
         properties, attributes = map(self._read_dictionary, dictionaries.groups())
-        return _Template(op_class, properties, attributes, *types)
+        return _Template(op_class, *op_class.sort_out(properties, attributes), *types)
 
     def _read_signature(self, text: str) -> tuple[list[Attribute], list[Attribute]]:
         inputs, _, outputs = text.partition(") -> ")

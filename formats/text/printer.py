@@ -9,7 +9,7 @@ from xdsl.ir import Attribute, Block, BlockArgument, Operation, Region, SSAValue
 
 from qopt.formats.text.attribute_printer import AttributePrinter, name_text
 from qopt.formats.text.lexer import quote
-from qopt.formats.text.names import Names
+from qopt.formats.text.names import CONSTANT, Names
 
 _quoted = cache(quote)
 
@@ -82,6 +82,8 @@ class _OpPrinter(AttributePrinter):
         if not self.print_generic_format:
             if getattr(op, "SHORT_FORM", False):
                 return self._short_form(op)
+            if op.name == CONSTANT and "value" in op.properties:
+                return f"{CONSTANT}{self._attributes(op.attributes)} {self.text(op.properties['value'])}"
             if type(op).print is not Operation.print:
                 return self._custom_form(op)
         return self._generic_head(op, _quoted(op.name)) + self._generic_tail(op)

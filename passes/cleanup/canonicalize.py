@@ -39,7 +39,8 @@ class CanonicalizePass(ModulePass):
         for function in edit.functions(op):
             # A sweep goes in program order, so it folds a whole chain. As in MLIR, patterns get ten sweeps to settle.
             for _ in range(10):
-                if not sum(simplify(inner) for inner in edit.ops_in(function) if inner.parent):
+                matched = [simplify(inner) for inner in edit.ops_in(function) if inner.parent]
+                if not any(matched):
                     break
             use_arith_constants(function)
             tidy(function)

@@ -1,17 +1,18 @@
 """The housekeeping that MLIR's rewrite driver does around every pass: constants gathered, dead ops removed."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any, cast
 
 import numpy as np
 from xdsl.dialects.builtin import DenseIntOrFPElementsAttr
 from xdsl.ir import Block, Operation, Region, SSAValue
-from xdsl.traits import Commutative, Pure
+from xdsl.traits import Commutative, ConstantLike, Pure
 
-from qopt.dialects.arith import ConstantOp
+from qopt.dialects.arith import ConstantOp, constant
+from qopt.dialects.operation import Op, create_op
 from qopt.dialects.quant import params_of
-from qopt.dialects.tensors import dense
+from qopt.dialects.tensors import dense, is_signless, stored_bytes
 from qopt.dialects.tfl import ConstOp, IfOp, NoValueOp, constant_value
 from qopt.dialects.tfl.folds import Folds
 from qopt.dialects.traits import trait
@@ -19,7 +20,17 @@ from qopt.passes.cleanup.equality import is_storage
 from qopt.passes.support import edit
 
 CONSTANTS = frozenset((ConstantOp.name, ConstOp.name, NoValueOp.name))
-"""The ops that MLIR folds and merges as constants. A quantized constant is not one."""
+"""The names of the ops for which `is_constant` holds."""
+
+
+def is_constant(op: Operation) -> bool:
+    """Whether MLIR folds and merges the op as a constant. A quantized constant is not one."""
+    return _is_constant(type(op))
+
+
+@cache
+def _is_constant(op_class: type[Operation]) -> bool:
+    return op_class.has_trait(ConstantLike, value_if_unregistered=False)
 
 
 def tidy(function: Operation) -> None:
@@ -47,9 +58,7 @@ def gather_constants(function: Operation) -> None:
     """
     known: dict[Any, list[Operation]] = {}
     placed: set[Operation | None] = {None}
-    for op in edit.ops_in(function):
-        if op.name not in CONSTANTS and not (op := fold(op) if _can_fold(type(op)) else None):
-            continue
+    for op in _constants(function):
         home = _home(op)
         if not op.attributes:
             similar = known.setdefault((home, op.name, _fingerprint(op)), [])
@@ -61,6 +70,15 @@ def gather_constants(function: Operation) -> None:
             op.detach()
             edit.insert_after(home, op)
         placed.add(op)
+
+
+def _constants(function: Operation) -> Iterator[Operation]:
+    """Those that there are, and those that ops fold to."""
+    for op in edit.ops_in(function):
+        if _is_constant(type(op)):
+            yield op
+        elif _can_fold(type(op)) and (folded := fold(op)):
+            yield folded
 
 
 @cache
@@ -80,8 +98,7 @@ def fold(op: Operation) -> Operation | None:
     if isinstance(folded, np.ndarray):
         value = dense(folded)
         if value.type == op.results[0].type:
-            op_class = ConstantOp if ConstantOp.can_give(value.type) else ConstOp
-            new = op_class.create(result_types=[value.type], properties={"value": value}, location=op.location)
+            new = constant(value, op.location) if is_signless(value.type) else ConstOp.of(folded, op.location)
             edit.substitute(op, new)
             return new
     elif folded is not None:
@@ -91,27 +108,22 @@ def fold(op: Operation) -> Operation | None:
 
 def _is_plain_constant(value: SSAValue) -> bool:
     op = edit.producer(value)
-    return op is not None and op.name in CONSTANTS and not is_storage(op) and not params_of(value.type)
+    return op is not None and is_constant(op) and not is_storage(op) and not params_of(value.type)
 
 
 def use_arith_constants(function: Operation) -> None:
     """Respell each `tfl.pseudo_const` as an `arith.constant`, if its type allows."""
     for op in edit.ops_in(function):
-        if type(op) is not ConstOp or not ConstantOp.can_give(type_ := op.results[0].type):
+        if type(op) is not ConstOp or not is_signless(type_ := op.output.type):
             continue
-        held = getattr(op.properties["value"], "type", None)
+        held = getattr(op.value, "type", None)
         if held is type_ or held == type_:
             edit.substitute(op, respelled(op, ConstantOp))
 
 
-def respelled(constant: Operation, op_class: type[Operation]) -> Operation:
+def respelled(op: Operation, op_class: type[Op]) -> Op:
     """A copy of a constant, as an op of this class."""
-    return op_class.create(
-        result_types=[constant.results[0].type],
-        properties=constant.properties,
-        attributes=constant.attributes,
-        location=constant.location,
-    )
+    return create_op(op_class, (), [op.results[0].type], op.properties.copy(), op.attributes.copy(), op.location)
 
 
 def _home(op: Operation) -> Block:
@@ -126,7 +138,7 @@ def _fingerprint(op: Operation) -> Any:
     value = op.properties.get("value")
     if type(value) is not DenseIntOrFPElementsAttr:
         return value
-    data = value.data.data
+    data = stored_bytes(value)
     return bytes(data[:: len(data) // 4096 | 1])
 
 

@@ -1,6 +1,5 @@
-"""Cheap ways to read and edit IR. xDSL's own check more, and take several times as long."""
+"""Short ways to read and edit IR, for passes that need no pattern rewriter."""
 
-from collections.abc import Sequence
 from typing import Any, cast
 
 from xdsl.dialects.builtin import FunctionType, ModuleOp, UnitAttr
@@ -8,7 +7,10 @@ from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Attribute, Block, Operation, OpResult, SSAValue, Use
 
 from qopt.dialects.quant import quantized_type
+from qopt.dialects.shortcuts import operand_uses as operand_uses
 from qopt.dialects.shortcuts import ops_in as ops_in
+from qopt.dialects.shortcuts import set_type
+from qopt.dialects.shortcuts import uses as uses
 from qopt.dialects.tfl import DequantizeOp, QuantizeOp
 from qopt.dialects.traits import KEEP_FLOAT as KEEP_FLOAT
 from qopt.numerics.params import QuantParams
@@ -18,14 +20,14 @@ VOLATILE = "volatile"
 _UNIT = UnitAttr()
 
 
-def functions(module: Operation) -> list[Operation]:
+def functions(module: Operation) -> list[FuncOp]:
     """The functions that have a body, those of nested modules included."""
     found, modules = [], [module]
     for current in modules:
         for op in current.regions[0].ops:
             if type(op) is ModuleOp:
                 modules.append(op)
-            elif type(op) is FuncOp and op.regions[0].first_block is not None:
+            elif type(op) is FuncOp and op.body.first_block is not None:
                 found.append(op)
     return found
 
@@ -39,32 +41,17 @@ def producer(value: SSAValue) -> Operation | None:
     return value.op if type(value) is OpResult else None
 
 
-def uses(value: SSAValue) -> list[Use]:
-    """The uses of `value`, the newest first."""
-    found, use = [], value.first_use
-    while use is not None:
-        found.append(use)
-        use = use._next_use
-    return found
-
-
-def operand_uses(op: Operation) -> Sequence[Use]:
-    """The use that each operand of `op` is."""
-    return op._operand_uses
-
-
 def value_of(end: SSAValue | Use) -> SSAValue:
     """The value that a use reads, or else the value itself."""
     return end.operation.operands[end.index] if isinstance(end, Use) else end
 
 
 def users(value: SSAValue) -> list[Operation]:
-    return [use._operation for use in uses(value)]
+    return [use.operation for use in uses(value)]
 
 
 def sole_user(value: SSAValue) -> Operation | None:
-    use = value.first_use
-    return use._operation if use is not None and use._next_use is None else None
+    return value.get_user_of_unique_use()
 
 
 def is_unused(op: Operation) -> bool:
@@ -76,7 +63,7 @@ def is_unused(op: Operation) -> bool:
 
 def dequantized(value: SSAValue) -> SSAValue | None:
     """The value that `value` is a `tfl.dequantize` of, if it is one."""
-    return value.op._operands[0] if type(value) is OpResult and type(value.op) is DequantizeOp else None
+    return value.op.operands[0] if type(value) is OpResult and type(value.op) is DequantizeOp else None
 
 
 def quantized(value: SSAValue) -> SSAValue | None:
@@ -87,63 +74,40 @@ def quantized(value: SSAValue) -> SSAValue | None:
 
 def insert_after(anchor: Operation | Block, op: Operation) -> None:
     """Put `op` after an op, or first in a block."""
-    if type(anchor) is Block:
-        _link(anchor, None, op, anchor._first_op)
+    if isinstance(anchor, Operation):
+        _block_of(anchor).insert_op_after(op, anchor)
+    elif anchor.first_op:
+        anchor.insert_op_before(op, anchor.first_op)
     else:
-        anchor = cast(Operation, anchor)
-        _link(cast(Block, anchor.parent), anchor, op, anchor._next_op)
+        anchor.add_op(op)
 
 
 def insert_before(anchor: Operation, op: Operation) -> None:
-    _link(cast(Block, anchor.parent), anchor._prev_op, op, anchor)
+    _block_of(anchor).insert_op_before(op, anchor)
 
 
-def _link(block: Block, before: Operation | None, op: Operation, after: Operation | None) -> None:
-    op.parent = block
-    _join(block, before, op)
-    _join(block, op, after)
-
-
-def _join(block: Block, before: Operation | None, after: Operation | None) -> None:
-    if before is None:
-        block._first_op = after
-    else:
-        before._next_op = after
-    if after is None:
-        block._last_op = before
-    else:
-        after._prev_op = before
+def _block_of(op: Operation) -> Block:
+    assert op.parent is not None, "the op has been erased"
+    return op.parent
 
 
 def erase(op: Operation) -> None:
     """Remove an op whose results are unused. Its `parent` is None from then on."""
-    block, before, after = cast(Block, op.parent), op._prev_op, op._next_op
-    op.parent = op._prev_op = op._next_op = None
-    _join(block, before, after)
-    for use in op._operand_uses:
-        op._operands[use._index].remove_use(use)
-    for region in op.regions:
-        region.drop_all_references()
+    _block_of(op).detach_op(op)
+    op.drop_all_references()
     # An op and its results refer to each other, so a constant's bytes would wait for the cycle collector.
     op.properties = {}
 
 
 def set_operand(op: Operation, index: int, value: SSAValue) -> None:
-    operands, use = list(op._operands), op._operand_uses[index]
-    operands[index].remove_use(use)
-    value.add_use(use)
-    operands[index] = value
-    op._operands = type(op._operands)(operands)
+    op.operands[index] = value
 
 
 def replace_uses(old: SSAValue, new: SSAValue, but: Operation | None = None) -> None:
     """Make every user of `old`, except `but`, use another value."""
-    use = old.first_use
-    while use is not None:
-        following = use._next_use
-        if use._operation is not but:
-            set_operand(use._operation, use._index, new)
-        use = following
+    for use in uses(old):
+        if (user := use.operation) is not but:
+            user.operands[use.index] = new
 
 
 def replace(op: Operation, value: SSAValue) -> None:
@@ -160,17 +124,18 @@ def substitute(old: Operation, new: Operation) -> None:
 
 def retype(value: SSAValue, type_: Attribute) -> None:
     """Change a value's type in place. For a function's argument or result, `update_signature` must follow."""
-    value._type = type_
+    set_type(value, type_)
     if type(op := producer(value)) is QuantizeOp:
         op.properties["qtype"] = type_
 
 
 def update_signature(function: Operation) -> None:
     """Make a function's type agree with its arguments and with what it returns."""
-    ends = [block.last_op for block in function.regions[0].blocks]
+    assert isinstance(function, FuncOp)
+    ends = [block.last_op for block in function.body.blocks]
     returns = [end.operand_types for end in ends if type(end) is ReturnOp]
-    outputs = returns[0] if returns else cast(Any, function.properties["function_type"]).outputs.data
-    function.properties["function_type"] = FunctionType.from_lists(entry_block(function).arg_types, outputs)
+    outputs = returns[0] if returns else function.function_type.outputs.data
+    function.function_type = FunctionType.from_lists(entry_block(function).arg_types, outputs)
 
 
 def location_of(value: SSAValue) -> Any:
@@ -186,7 +151,7 @@ def make_pair(value: SSAValue, params: QuantParams, after: Operation | None = No
     quantize = QuantizeOp.of(value, quantized_type(value.type, params), location)
     if volatile:
         quantize.attributes[VOLATILE] = _UNIT
-    dequantize = DequantizeOp.create(operands=quantize.results, result_types=[value._type], location=location)
+    dequantize = DequantizeOp.create(operands=quantize.results, result_types=[value.type], location=location)
     insert_after(after or value.owner, quantize)
     insert_after(quantize, dequantize)
     return dequantize.results[0]
@@ -197,5 +162,5 @@ def add_pair(value: SSAValue, params: QuantParams, volatile: bool = False) -> SS
     earlier = uses(value)
     restored = make_pair(value, params, volatile=volatile)
     for use in earlier:
-        set_operand(use._operation, use._index, restored)
+        use.operation.operands[use.index] = restored
     return cast(SSAValue, dequantized(restored))

@@ -1,11 +1,24 @@
 """Making and asking tfl ops from Python."""
 
+from pathlib import Path
+
+import ai_edge_litert
 import numpy as np
 import pytest
 from xdsl.dialects.builtin import StringAttr
 
 from qopt.dialects import tfl
-from qopt.dialects.tfl import AddOp, ConcatenationOp, Conv2DOp, SplitOp, VarHandleOp, interface, stubs
+from qopt.dialects.tfl import (
+    AddOp,
+    ConcatenationOp,
+    Conv2DOp,
+    SplitOp,
+    VarHandleOp,
+    builtins,
+    interface,
+    schema_table,
+    stubs,
+)
 from qopt.dialects.tfl.interface import Port
 from qopt.dialects.verify import verify
 from qopt.formats.files import to_module
@@ -59,8 +72,18 @@ def test_every_op_has_a_class_to_import():
     assert not hasattr(tfl, "Conv2dOp")
 
 
-def test_stubs_are_current():
-    assert stubs.PATH.read_text() == stubs.stub_text(), "run: python -m qopt.dialects.tfl.stubs"
+def test_generated_files_are_current():
+    if ai_edge_litert.__version__ != schema_table.VERSION:
+        pytest.skip("they were written from another release of LiteRT")
+    for name, text in {"__init__.pyi": stubs.stub_text(), "schema_table.py": stubs.table_text()}.items():
+        assert Path(tfl.__file__).with_name(name).read_text() == text, "run: python -m qopt.dialects.tfl.stubs"
+
+
+def test_another_release_of_litert_is_asked_for_its_schema(monkeypatch):
+    kept = builtins.members("Padding"), builtins.option_fields("Conv2DOptions")
+    monkeypatch.setattr(builtins, "_TABLE_IS_CURRENT", False)
+    monkeypatch.setattr(builtins, "schema_table", None)
+    assert (builtins.members("Padding"), builtins.option_fields("Conv2DOptions")) == kept
 
 
 def test_parts_have_names():

@@ -8,7 +8,7 @@ from xdsl.dialects.builtin import f16, f32, f64
 from qopt.api import load, parse, run_passes, to_text
 from qopt.dialects.errors import QoptError
 from qopt.dialects.floats import float_text
-from qopt.dialects.tensors import to_array
+from qopt.dialects.tensors import stored_bytes, to_array
 from qopt.formats.text.attribute_parser import MAX_NESTING
 
 SAMPLE = """\
@@ -62,7 +62,7 @@ def test_any_bits_survive_printing(element, dtype, count):
 
 def test_a_splat_holds_one_element():
     value = parse(constant("2.5", "tensor<30000x30000xf32>")).ops.first.properties["value"]
-    assert value.data.data == struct.pack("<f", 2.5)
+    assert stored_bytes(value) == struct.pack("<f", 2.5)
 
 
 @pytest.mark.parametrize(
