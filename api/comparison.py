@@ -2,17 +2,20 @@
 
 from collections.abc import Mapping
 
+from xdsl.dialects.builtin import ModuleOp
+
 from qopt.api.quantization import Model, source_of
-from qopt.calibration.comparison.comparer import Subject, compare_models
-from qopt.calibration.comparison.report import Comparison
-from qopt.calibration.preparation import make_runnable
-from qopt.calibration.running.data import Data
-from qopt.calibration.running.engines import RUNTIME_NAMES, Runtime
-from qopt.calibration.running.progress import Progress
-from qopt.calibration.running.relay import isolated_on
+from qopt.compare.comparer import Subject, compare_models
+from qopt.compare.report import Comparison
 from qopt.dialects.errors import QoptError
 from qopt.formats import files
 from qopt.formats.flatbuffer import TFLITE_IDENTIFIER, export_model, read_model
+from qopt.passes.calibration.preparation import make_runnable, quantized_op
+from qopt.runtime.data import Data
+from qopt.runtime.engines import RUNTIME_NAMES
+from qopt.runtime.progress import Progress
+from qopt.runtime.workers import Workers
+from qopt.targets.target import Runtime
 
 
 def compare(
@@ -32,24 +35,26 @@ def compare(
     if runtime not in RUNTIME_NAMES:
         raise QoptError(f"there is no runtime '{runtime}'; choose from {', '.join(RUNTIME_NAMES)}")
 
-    def work(data: Data) -> Comparison:
-        subjects = _load(original, is_float=True), _load(quantized, is_float=False)
-        return compare_models(*subjects, data, state or {}, runtime, meter)
-
-    with Progress(progress) as meter:
-        return isolated_on(data, work)
+    with Progress(progress) as meter, Workers() as workers:
+        return compare_models(
+            _float_model(original, workers), _subject(quantized), data, state or {}, runtime, workers, meter
+        )
 
 
-def _load(model: Model, is_float: bool) -> Subject:
-    """A quantized `.tflite` file is run just as it is."""
-    source, name = source_of(model, "float model" if is_float else "quantized model")
+def _float_model(model: Model, workers: Workers) -> ModuleOp:
+    source, name = source_of(model, "float model")
     module = files.to_module(source, name)
-    if is_float:
-        try:
-            make_runnable(module)
-        except QoptError:
-            raise QoptError("this model is quantized; give the float model first", place=name) from None
-    elif not isinstance(source, str) and source[4:8] == TFLITE_IDENTIFIER:
+    if quantized_op(module):
+        raise QoptError("this model is quantized; give the float model first", place=name)
+    make_runnable(module, workers)
+    return module
+
+
+def _subject(model: Model) -> Subject:
+    """A `.tflite` file is run just as it is."""
+    source, name = source_of(model, "quantized model")
+    module = files.to_module(source, name)
+    if not isinstance(source, str) and source[4:8] == TFLITE_IDENTIFIER:
         return Subject(module, bytes(source))
     exported = bytes(export_model(module))
     return Subject(read_model(exported), exported)

@@ -1,27 +1,23 @@
 """Quantizing a model: what `qopt-quantize` does, as one function."""
 
 import os
+import re
 from dataclasses import dataclass
-from functools import partial
-from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any
 
-from threadpoolctl import threadpool_limits
 from xdsl.dialects.builtin import ModuleOp
 
-from qopt.calibration.options import Options
-from qopt.calibration.running.progress import Progress
-from qopt.calibration.running.relay import isolated_on
-from qopt.calibration.summary import Summary
+from qopt.api.threads import one_blas_thread
 from qopt.dialects.errors import QoptError
 from qopt.formats import files
 from qopt.formats.destinations import check_destinations
 from qopt.formats.flatbuffer import read_model
-
-if TYPE_CHECKING:
-    from qopt.calibration.lowering.pipeline import OnStage
-    from qopt.calibration.running.data import Data
+from qopt.runtime.data import Data
+from qopt.runtime.progress import Progress
+from qopt.runtime.workers import Workers
+from qopt.search.options import Options
+from qopt.search.summary import Summary
 
 Model = files.Path | bytes
 
@@ -34,15 +30,16 @@ class Quantized:
 
     def save(self, path: files.Path) -> None:
         """Write the model whole or not at all: as `.circle` or as MLIR text if `path` ends so."""
-        if os.fspath(path).lower().endswith((".circle", ".mlir")):
+        if _needs_conversion(path):
             files.save(read_model(self.model), path, debuginfo=True)
         else:
+            files.check_extension(path, is_flatbuffer=True)
             files.write(path, [self.model])
 
 
 def quantize(
     model: Model,
-    data: "Data | None" = None,
+    data: Data | None = None,
     output: files.Path | None = None,
     *,
     dump_ir: files.Path | None = None,
@@ -53,29 +50,33 @@ def quantize(
 
     `data` is a file or folder, arrays by input name, or any iterable of sequences or of steps, which is read once.
     `options` are those of `qopt-quantize`, with underscores; `state` and `pin` are dictionaries. `dump_ir` is a folder
-    for the IR of each stage. Raises `QoptError`, having written nothing, if the input is at fault.
+    for the IR of each stage. Raises `QoptError`, having written nothing, if the input is at fault or the result misses
+    its target.
     """
     chosen = Options(**options)
     if data is None and chosen.needs_data:
         raise QoptError("integer activations need calibration data; give --data, or use --activations dynamic")
     check_destinations([output], [model, data])
+    if output is not None and not _needs_conversion(output):
+        files.check_extension(output, is_flatbuffer=True)
+    stages = None if dump_ir is None else _Stages(Path(dump_ir), [model, output])
     source, name = source_of(model, "model")
     module, size = files.to_module(source, name), len(source)
-    on_stage = _dumper(dump_ir)
-    on_stage("imported", module)
-    # Searches already keep every core busy, and results must not depend on how many there are.
-    with Progress(progress) as meter, threadpool_limits(1, "blas"):
+    if stages:
+        stages.add("imported", module)
+    on_stage = stages and stages.add
+    with Progress(progress) as meter, Workers() as workers, one_blas_thread():
         # Each way imports only what it needs: start-up is much of a small model's time.
-        if chosen.needs_data:
-            from qopt.calibration.quantizer import calibrate_and_quantize
+        if data is not None and chosen.needs_data:
+            from qopt.search.quantizer import calibrate_and_quantize
 
-            work = partial(calibrate_and_quantize, module, size, options=chosen, progress=meter, on_stage=on_stage)
+            result = Quantized(*calibrate_and_quantize(module, size, data, chosen, workers, meter, on_stage))
         else:
-            from qopt.calibration.weights_only import compress
+            from qopt.search.weights_only import compress
 
-            work = partial(compress, module, size, options=chosen, on_stage=on_stage)
-        # With no data nothing is run, so there is no crash to keep away.
-        result = Quantized(*(work(cast(Any, None)) if data is None else isolated_on(data, work)))
+            result = Quantized(*compress(module, size, data, chosen, workers, meter, on_stage))
+    if stages:
+        stages.write()
     if output is not None:
         result.save(output)
     return result
@@ -88,12 +89,28 @@ def source_of(model: Model, name_if_bytes: str) -> tuple[str | bytes | memoryvie
     return files.read_source(model), files.display_name(model)
 
 
-def _dumper(folder: files.Path | None) -> "OnStage":
-    numbers = count()
+def _needs_conversion(path: files.Path) -> bool:
+    return os.fspath(path).lower().endswith((".circle", ".mlir"))
 
-    def dump(stage: str, module: ModuleOp) -> None:
-        if folder is not None:
-            Path(folder).mkdir(parents=True, exist_ok=True)
-            files.save(module, Path(folder, f"{next(numbers)}-{stage}.mlir"), debuginfo=True)
 
-    return dump
+class _Stages:
+    """The IR after each stage, kept until the run has succeeded."""
+
+    def __init__(self, folder: Path, other_files: list[Model | None]) -> None:
+        self._folder, self._texts = folder, dict[str, list[files.Buffer]]()
+        if folder.exists() and not folder.is_dir():
+            raise QoptError("this is a file; give --dump-ir a folder", place=str(folder))
+        stages = [path for path in folder.glob("*.mlir") if re.match(r"\d+-", path.name)]
+        for path in (Path(file) for file in other_files if isinstance(file, str | os.PathLike)):
+            is_named_alike = path.resolve().parent == folder.resolve() and re.fullmatch(r"\d+-.*\.mlir", path.name)
+            if is_named_alike or (path.exists() and any(map(path.samefile, stages))):
+                raise QoptError("--dump-ir could overwrite this file; dump into another folder", place=str(path))
+
+    def add(self, stage: str, module: ModuleOp) -> None:
+        name = f"{len(self._texts)}-{stage}.mlir"
+        self._texts[name] = list(files.serialize(module, name, debuginfo=True))
+
+    def write(self) -> None:
+        self._folder.mkdir(parents=True, exist_ok=True)
+        for name, text in self._texts.items():
+            files.write(self._folder / name, text)

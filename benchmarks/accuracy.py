@@ -14,7 +14,7 @@ import numpy as np
 from measure import TOOLS, ZOO, print_header, print_row, require_shared
 
 from qopt import api
-from qopt.calibration.options import METHODS
+from qopt.search.config import METHODS
 
 TIMES_AS_LONG = 50
 

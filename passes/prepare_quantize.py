@@ -20,16 +20,23 @@ from qopt.numerics import ranges
 from qopt.numerics.params import QuantParams, Storage
 from qopt.passes.analysis.flow import function_name
 from qopt.passes.cleanup.tidy import respelled, tidy, use_arith_constants
+from qopt.passes.scales.annotation import annotate
+from qopt.passes.scales.biases import add_wide_bias
 from qopt.passes.scales.constraints import spanning
+from qopt.passes.scales.groups import ScaleGroups, becomes_integer
 from qopt.passes.scales.pairs import write_scales
+from qopt.passes.scales.plan import Plan
 from qopt.passes.scales.policy import Policy
 from qopt.passes.scales.propagation import Propagation, has_own_range
+from qopt.passes.scales.recorded import take_statistics, write_statistics
 from qopt.passes.scales.recurrent import prepare_recurrent
 from qopt.passes.scales.statistics import overruled_statistics
 from qopt.passes.support import edit
 from qopt.passes.support.constants import float_attr
 from qopt.passes.support.options import QdqMode
 from qopt.passes.support.rules import rules_of
+from qopt.targets import find_target
+from qopt.targets.target import PortType
 
 
 def _drop_overruled_statistics(statistics: list[StatsOp], policy: Policy) -> None:
@@ -89,9 +96,11 @@ def _return_restored_values(function: Operation) -> None:
                 edit.set_operand(end, index, restore.results[0])
 
 
-def _unshare_constants(function: Operation, policy: Policy) -> None:
+def _prepare_constants(function: Operation, policy: Policy) -> None:
     """Copy a shared constant for each user that takes its scale from other tensors, or needs another type."""
     for op in edit.ops_in(function):
+        if policy.rules.follow_kernels and policy.op_bits(op) == 16 and policy.quantizes(op):
+            add_wide_bias(op)
         if type(op) is ConstantOp and op.results[0].has_more_than_one_use() and float_attr(op.results[0]):
             uses = edit.uses(op.results[0])
             roles = {
@@ -115,6 +124,10 @@ class PrepareQuantizePass(ModulePass):
     spread across ops that do not rescale, and come from an op's fixed output, from a constant's values, and for a
     bias from its input and weights. Where two demands on one tensor differ, a requantize joins them. The pairs that
     it adds are marked `volatile`. Every op stays float, and a tensor that nothing decides gets no pair.
+
+    With a `target`, every activation needs statistics, as from `-calibrate`. Those of all tensors that share a scale
+    are then pooled first, across variables, state pairs, loops and calls, so that no conversion stands between them.
+    A tensor whose statistics say `qopt.bits = 16` is wide, and so are the ops beside it.
     """
 
     name = "prepare-quantize"
@@ -138,23 +151,50 @@ class PrepareQuantizePass(ModulePass):
         metadata={"help": "For IR that has its pairs: Static or Dynamic fixes no op's output, Strict infers nothing."},
     )
 
+    target: str = field(default="", metadata={"help": "Plan the whole model for this runtime's signed kernels."})
+    weight_number_of_bits: Literal[8, 4] = field(
+        default=8, metadata={"help": "With a target: the width of the weights of 8-bit layers."}
+    )
+    io: PortType | None = field(
+        default=None, metadata={"help": "With a target: the type of inputs and outputs, if not the target's."}
+    )
+
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for function in edit.functions(op):
+        functions = edit.functions(op)
+        for function in functions:
             use_arith_constants(function)
-            ops = edit.ops_in(function)
-            policy = self._policy(function)
-            for quantize in (inner for inner in ops if type(inner) is QuantizeOp):
-                _adopt(quantize, self.quantize_signed)
-            if self.post_training_quantize:
-                _drop_overruled_statistics([inner for inner in ops if type(inner) is StatsOp], policy)
-            elif function_name(function) in self.quantize_allowlist:
-                self._give_arguments_ranges(function, policy)
+        planned = self._plan_activations(op) if self.target else None
+        for function in functions:
+            policy = planned or self._policy(function)
+            if not planned:
+                self._review_ranges(function, policy)
             tidy(function)
             self._convert_statistics(function, policy)
-            _return_restored_values(function)
+            if not planned:
+                _return_restored_values(function)
             if self.qdq_conversion_mode != "Strict":
-                _unshare_constants(function, policy)
+                _prepare_constants(function, policy)
                 write_scales(function, Propagation(function, policy))
+
+    def _plan_activations(self, module: ModuleOp) -> Policy:
+        target, recorded = find_target(self.target), take_statistics(module)
+        groups = ScaleGroups(module, recorded, self.io or target.io)
+        plan = Plan.from_statistics(groups, target, self.activation_number_of_bits, self.weight_number_of_bits)
+        # The int16 state within a fused op is in no group, and keeps its statistics.
+        inner = [state.reads[0] for state in groups.states if state.kind == "fused" and not groups.of_state(state)]
+        inner = [value for value in inner if value in recorded and all(map(becomes_integer, edit.users(value)))]
+        annotate(plan)
+        write_statistics({value: recorded[value] for value in inner})
+        return Policy.of_plan(plan, per_channel=not self.disable_per_channel)
+
+    def _review_ranges(self, function: Operation, policy: Policy) -> None:
+        ops = edit.ops_in(function)
+        for quantize in (op for op in ops if type(op) is QuantizeOp):
+            _adopt(quantize, self.quantize_signed)
+        if self.post_training_quantize:
+            _drop_overruled_statistics([op for op in ops if type(op) is StatsOp], policy)
+        elif function_name(function) in self.quantize_allowlist:
+            self._give_arguments_ranges(function, policy)
 
     def _policy(self, function: Operation) -> Policy:
         """With no option that asks for quantization, and no pair to show it, a function's constants stay float."""
@@ -187,10 +227,10 @@ class PrepareQuantizePass(ModulePass):
         for stats in statistics:
             _require_finite(stats)
         untidy = False
-        prepares_recurrent = self.quantize_signed and self.post_training_quantize
+        prepares_recurrent = policy.plan or (self.quantize_signed and self.post_training_quantize)
         for op in ops:
             if prepares_recurrent and (roles := trait(op, Recurrent)) and policy.quantizes(op):
-                prepare_recurrent(op, roles, self.activation_number_of_bits, self.legacy_float_scale)
+                prepare_recurrent(op, roles, policy)
                 untidy = True
         for stats in statistics:
             if stats.parent and is_float(stats.results[0].type):

@@ -35,7 +35,7 @@ def run(arguments: list[str]) -> int:
     """Runs the command in this process, and gives its exit status."""
     given = vars(make_parser().parse_args(arguments))
     from qopt.api import compare
-    from qopt.calibration.comparison.page import check_can_plot
+    from qopt.compare.page import check_can_plot
     from qopt.dialects.errors import QoptError
     from qopt.formats import files
     from qopt.formats.destinations import check_destinations

@@ -21,7 +21,12 @@ def make_parser() -> Parser:
         choices=["mixed", "int8", "int16", "dynamic", "float"],
         help="mixed, the default, is int8 with int16 only where the target needs it; dynamic and float need no data",
     )
-    add("--target-sqnr", type=float, metavar="DB", help="the output signal to error ratio for mixed (default: 20)")
+    add(
+        "--target-sqnr",
+        type=float,
+        metavar="DB",
+        help="what every output must reach, or nothing is written (default: 20 for mixed, else 10)",
+    )
     add("--pin", action="append", metavar="NAME=int8|int16", help="fix the width of a tensor or variable")
     add("--weights", choices=["int8", "int4", "float16"], help="how weights are stored (default: int8)")
     add(
@@ -29,7 +34,7 @@ def make_parser() -> Parser:
         choices=["low", "normal", "high"],
         help="minimum and maximum; a short search, the default; or a search of up to a minute",
     )
-    add("--target", choices=["all", "litert", "micro"], help="the runtimes that must run the result (default: all)")
+    add("--target", help="the runtimes that must run the result: all, the default, litert or micro")
     add("--io", choices=["integer", "float32", "uint8"], help="the type of inputs and outputs (default: integer)")
     add("--state-as-variables", action="store_true", help="move state pairs into variables within the model")
     add("--allow-float", action="store_true", help="leave float any op that has no integer kernel")

@@ -130,7 +130,7 @@ def channel_runs(op: Operation, value: SSAValue) -> Iterator[tuple[SSAValue, sli
         start = _first_channel(op, shape)
     else:
         return
-    if start is not None and all(sizes):
+    if start is not None and all(sizes) and start + sum(sizes) <= shape[-1]:  # A declared shape may be stale.
         edges = pairwise(accumulate(sizes, initial=start))
         yield from ((result, slice(*edge)) for result, edge in zip(op.results, edges, strict=True))
 

@@ -1,3 +1,3 @@
 """Chooses each tensor's scale and zero point."""
 
-PASSES = ("default-quant",)
+PASSES = ("default-quant", "merge-layers")

@@ -1,4 +1,4 @@
-"""Questions about one op that LiteRT's passes share, answered from its traits and attributes."""
+"""The scale constraints of each op, from its traits. Every pass that chooses or checks scales goes by them."""
 
 from math import prod
 from typing import cast
@@ -6,12 +6,12 @@ from typing import cast
 from xdsl.dialects.builtin import StringAttr
 from xdsl.ir import Operation
 
-from qopt.dialects.tensors import shape_of
+from qopt.dialects.tensors import is_float, shape_of
 from qopt.dialects.tfl import constant_value
-from qopt.dialects.traits import Coefficients, Quantizable, Rearranges, SameScale, Weighted, trait
+from qopt.dialects.traits import Coefficients, Compares, Quantizable, Rearranges, Recurrent, SameScale, Weighted, trait
 from qopt.numerics import ranges
 from qopt.numerics.params import QuantParams, Storage
-from qopt.passes.support.edit import KEEP_FLOAT
+from qopt.passes.support.keep_float import keeps_float
 from qopt.passes.support.rules import SAFE, Rules
 
 _FULLY_QUANTIZABLE = StringAttr("fully_quantizable")
@@ -19,11 +19,10 @@ _FULLY_QUANTIZABLE = StringAttr("fully_quantizable")
 
 def is_quantizable(op: Operation) -> bool:
     """Whether LiteRT's converter gives `op` quantized tensors. An op that it does not know may ask by attribute."""
-    if KEEP_FLOAT in op.attributes:
-        return False
     if trait(op, Quantizable):
         return True
-    return bool(op.attributes) and op.attributes.get("_tfl_quant_trait") == _FULLY_QUANTIZABLE and not is_wrapped(op)
+    asks = op.attributes and op.attributes.get("_tfl_quant_trait") == _FULLY_QUANTIZABLE
+    return bool(asks) and not keeps_float(op) and not is_wrapped(op)
 
 
 def is_wrapped(op: Operation) -> bool:
@@ -35,6 +34,14 @@ def shares_scale(op: Operation, rules: Rules = SAFE) -> bool:
     """Whether all of the op's real operands and results get one scale."""
     same = trait(op, SameScale)
     return same is not None and (same.in_converter or rules.follow_kernels)
+
+
+def tied_operands(op: Operation) -> list[int]:
+    """The operands that need the parameters of each other, and of any real-valued result."""
+    if trait(op, SameScale) or trait(op, Compares):
+        return [index for index, operand in enumerate(op.operands) if is_float(operand.type)]
+    roles = trait(op, Recurrent)
+    return [roles.output_state] if roles and roles.output_state else []
 
 
 def must_share(op: Operation, params: QuantParams, rules: Rules = SAFE) -> bool:

@@ -5,12 +5,16 @@ from typing import NamedTuple
 import numpy as np
 from xdsl.ir import Operation
 
-from qopt.dialects.traits import FixedOutput, Recurrent, Weighted, trait
+from qopt.dialects.tfl import FullyConnectedOp
+from qopt.dialects.traits import DynamicRange, FixedOutput, Recurrent, Weighted, trait
 from qopt.numerics import ranges
 from qopt.numerics.params import QuantParams, Storage
 from qopt.passes.scales.constraints import is_quantizable, shares_scale, weights_operand
+from qopt.passes.scales.groups import finite_range
 from qopt.passes.scales.kernels import fixed_params, has_kernel
-from qopt.passes.support.rules import Rules
+from qopt.passes.scales.plan import Plan, range_params
+from qopt.passes.support.rules import SAFE, Rules
+from qopt.targets import Form
 
 
 class ConstantRole(NamedTuple):
@@ -18,8 +22,7 @@ class ConstantRole(NamedTuple):
 
     is_weights: bool
     channel_axis: int | None
-    is_wide: bool
-    """Whether it must have 16 bits, as the op's activations do."""
+    bits: int
 
 
 class Policy(NamedTuple):
@@ -36,8 +39,20 @@ class Policy(NamedTuple):
     fixed_outputs: bool = True
     """Give an op with a fixed output its parameters."""
 
+    plan: Plan | None = None
+    """Has decided the activations' parameters and each op's width, for a target."""
+
+    @staticmethod
+    def of_plan(plan: Plan, per_channel: bool = True) -> "Policy":
+        return Policy(SAFE, Storage.of(8), per_channel, single=True, fixed_outputs=False, plan=plan)
+
+    def op_bits(self, op: Operation) -> int:
+        return self.plan.op_bits(op) if self.plan else self.storage.bits
+
     def quantizes(self, op: Operation) -> bool:
         """Whether `op` is to get quantized tensors."""
+        if self.plan:
+            return self.op_bits(op) in self.plan.target.kernel_widths(op)
         return is_quantizable(op) and (not self.rules.follow_kernels or has_kernel(op, self.storage))
 
     def shares_scale(self, op: Operation) -> bool:
@@ -67,15 +82,28 @@ class Policy(NamedTuple):
         stays_narrow = bool(weighted or trait(op, Recurrent))
         if weighted and self.rules.follow_kernels:
             stays_narrow = is_weights
-        is_wide = self.storage[:2] == (16, True) and is_quantizable(op) and not stays_narrow
-        return ConstantRole(is_weights, axis if is_weights else None, is_wide)
+        if self.op_bits(op) == 16 and self.storage.signed and is_quantizable(op) and not stays_narrow:
+            return ConstantRole(is_weights, None, 16)
+        if self.plan and weighted and index == weighted.weights:
+            return self._planned_weights(self.plan, op, weighted)
+        return ConstantRole(is_weights, axis if is_weights else None, 8)
+
+    def _planned_weights(self, plan: Plan, op: Operation, roles: Weighted) -> ConstantRole:
+        kernel = trait(op, DynamicRange)
+        if plan.weight_bits == 8 or plan.op_bits(op) == 16 or not (kernel and kernel.int4):
+            return ConstantRole(True, roles.channel_axis, 8)
+        has_one_scale = type(op) is FullyConnectedOp and Form.PER_CHANNEL_INT4_DENSE in plan.target.avoids
+        return ConstantRole(True, None if has_one_scale else roles.channel_axis, 4)
 
     def constant_params(self, values: np.ndarray, roles: list[ConstantRole]) -> QuantParams | None:
         """The parameters of a constant that has these roles, or None if it is not finite."""
-        if any(role.is_wide for role in roles):
-            return ranges.weight_params(values, Storage.of(16), single=self.single)
+        bits = max(role.bits for role in roles)
         weights = next((role for role in roles if role.is_weights), None)
-        storage = Storage.of(8, self.storage.signed, narrow=weights is not None)
+        if self.plan and not weights:
+            return range_params(finite_range(values), bits)
+        if bits == 16:
+            return ranges.weight_params(values, Storage.of(16), single=self.single)
+        storage = Storage.of(bits, self.storage.signed, narrow=weights is not None)
         if weights is None or not storage.signed:
             return ranges.constant_params(values, storage, self.single)
         has_axis = self.per_channel and (weights.channel_axis or 0) < values.ndim

@@ -13,7 +13,7 @@ from qopt.dialects.tfl import QuantizeOp
 from qopt.dialects.traits import Bias, FixedOutput, Rearranges, Weighted, trait
 from qopt.numerics import ranges
 from qopt.numerics.params import QuantParams
-from qopt.passes.scales.biases import factor_params, float_biases, possible_biases
+from qopt.passes.scales.biases import factor_params, float_biases, make_room, possible_biases
 from qopt.passes.scales.constraints import covers, must_share, rearranged_params, spanning
 from qopt.passes.scales.kernels import can_requantize
 from qopt.passes.scales.policy import Policy
@@ -21,8 +21,6 @@ from qopt.passes.support import edit
 from qopt.passes.support.constants import float_attr, float_values
 
 Operand = tuple[Operation, int]
-# The int16 kernels keep their sums in int64, but rescale only 48 bits of them.
-_GREATEST_SUM = 2**47 - 1
 
 
 @dataclass(eq=False, slots=True)
@@ -45,6 +43,8 @@ class Scale:
 def has_own_range(user: Operation, index: int, policy: Policy) -> bool:
     """Whether a constant in this place is quantized by its values, rather than by the tensors around it."""
     if type(user) is QuantizeOp or policy.shares_scale(user):
+        return False
+    if policy.plan and not policy.quantizes(user):  # A look-up table is made from the constants as they are.
         return False
     return all(bias.operand != index for bias in possible_biases(type(user)))
 
@@ -198,16 +198,14 @@ class Propagation:
     def _make_room(
         self, op: Operation, roles: Weighted, bias: QuantParams, inputs: QuantParams, weights: QuantParams
     ) -> QuantParams:
-        """Coarsen 8-bit weights whose bias would overflow. Returns the parameters of the bias."""
+        """Coarsen weights whose bias would overflow. Returns the parameters of the bias."""
         filter_ = op.operands[roles.weights]
-        has_accumulator = (inputs.storage.bits, bias.storage.bits) in ((8, 32), (16, 64))
-        if not has_accumulator or weights.storage.bits != 8 or float_attr(filter_) is None:
-            return bias
         values = float_values(op.operands[cast(int, roles.bias)])
-        if values is None:
+        has_accumulator = (inputs.storage.bits, bias.storage.bits) in ((8, 32), (16, 64))
+        is_narrow = weights.storage.bits == 8 or (weights.storage.bits < 8 and self.policy.rules.follow_kernels)
+        if not has_accumulator or not is_narrow or values is None or float_attr(filter_) is None:
             return bias
-        accumulator = bias.storage._replace(max=min(bias.storage.max, _GREATEST_SUM))
-        roomy, coarser = ranges.make_room_for_bias(values, bias._replace(storage=accumulator), inputs.scale, weights)
+        roomy, coarser = make_room(values, bias, inputs, weights)
         if coarser != weights:
             scale = self._scale(filter_)
             if len(edit.uses(filter_)) - len(scale.private) == 1:

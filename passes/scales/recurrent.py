@@ -1,37 +1,56 @@
 """Quantizes the weights, state and intermediates of fused recurrent ops, as their `Recurrent` trait says."""
 
 import numpy as np
+from xdsl.dialects.builtin import f32
 from xdsl.ir import Operation
 
 from qopt.dialects.errors import QoptError
 from qopt.dialects.quant import CalibratedType, quantized_type
 from qopt.dialects.quantfork import StatsOp
-from qopt.dialects.tensors import dense, element_type
+from qopt.dialects.tensors import dense, element_type, tensor_type
 from qopt.dialects.traits import Recurrent
 from qopt.numerics import ranges
 from qopt.numerics.params import QuantParams, Storage
+from qopt.passes.scales.policy import Policy
 from qopt.passes.support import edit
 from qopt.passes.support.constants import float_values
 
 _SYMMETRIC_16 = Storage.of(16, narrow=True)
+# The integer LSTM kernels take a cell state within these bounds, and hold their gates at this scale.
+_LEAST_CELL_BOUND, _MOST_CELL_BOUND, _GATE_SCALE = 1.0, 64.0, 2.0**-12
+_WIDE_STATE_HEADROOM = 2
 
 
-def prepare_recurrent(op: Operation, roles: Recurrent, bits: int, single: bool) -> None:
+def prepare_recurrent(op: Operation, roles: Recurrent, policy: Policy) -> None:
     """The other operands are left to their statistics, and the biases to propagation."""
+    single = policy.single
     _type_intermediates(op, roles, single)
     for index, storage in roles.weights:
         values = float_values(op.operands[index]) if index < len(op.operands) else None
         if values is not None and (params := ranges.weight_params(values, storage, single=single)):
             edit.set_operand(op, index, edit.make_pair(op.operands[index], params))
 
-    if bits == 16 and (stats := _statistics(op, 0)):
+    if policy.op_bits(op) == 16 and (stats := _statistics(op, 0)):
         _settle(stats, _symmetric(*stats.bounds, _SYMMETRIC_16, single))
     if stats := _state_statistics(op, roles.output_state):
         _join_ranges(stats, edit.sole_user(op.results[0]))
     if stats := _state_statistics(op, roles.cell_state):
-        _settle(stats, ranges.cell_params(*stats.bounds))
+        extent = max(map(abs, stats.bounds))
+        if policy.rules.follow_kernels:
+            extent = min(max(extent, _LEAST_CELL_BOUND), _MOST_CELL_BOUND)
+        _settle(stats, ranges.cell_params(0, extent))
     if stats := _state_statistics(op, roles.wide_state):
-        _settle(stats, _symmetric(*stats.bounds, _SYMMETRIC_16, single))
+        extent = max(map(abs, stats.bounds)) * (_WIDE_STATE_HEADROOM if policy.plan else 1)
+        _settle(stats, _symmetric(0, extent, _SYMMETRIC_16, single))
+    if policy.plan:
+        _assume_intermediates(op, roles, policy.plan.result_params(op, op.results[0]))
+
+
+def _assume_intermediates(op: Operation, roles: Recurrent, hidden: QuantParams) -> None:
+    """With no layer norm or projection, the kernels need the gates' types only to be there."""
+    for name, storage in roles.intermediates:
+        params = hidden if storage.bits == 8 else QuantParams(storage, (_GATE_SCALE,), (0,))
+        op.properties[name] = quantized_type(tensor_type([0], f32), params)
 
 
 def _type_intermediates(op: Operation, roles: Recurrent, single: bool) -> None:

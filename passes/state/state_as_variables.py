@@ -6,19 +6,18 @@ from typing import cast
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
-from xdsl.ir import Operation, SSAValue
+from xdsl.ir import BlockArgument, Operation
 from xdsl.passes import ModulePass
 
 from qopt.dialects.errors import QoptError, suggestion
 from qopt.dialects.tensors import element_type, shape_of
 from qopt.dialects.tfl import CallOnceOp, interface
-from qopt.passes.analysis.flow import entry_functions, function_name
+from qopt.passes.analysis.dataflow import unread_pairs
+from qopt.passes.analysis.flow import entry_functions
+from qopt.passes.analysis.states import State, find_states, returned_uses
 from qopt.passes.state.initial_state import InitialState
 from qopt.passes.support import edit
 from qopt.passes.support.builder import Trace
-
-Place = tuple[str, int]
-"""The name of a function, and a position among its inputs or outputs."""
 
 
 def _find(functions: list[FuncOp], side: str, name: str) -> tuple[FuncOp, int]:
@@ -33,11 +32,17 @@ def _find(functions: list[FuncOp], side: str, name: str) -> tuple[FuncOp, int]:
     return known[name]
 
 
-def _check(pair: str, taken: SSAValue, given: SSAValue) -> None:
+def _named_pair(functions: list[FuncOp], pair: str) -> State:
+    if "=" not in pair:
+        raise QoptError(f"state '{pair}' needs the form IN=OUT", functions[0])
+    target, source = pair.split("=", 1)
+    (reader, position), (writer, index) = _find(functions, "input", target), _find(functions, "output", source)
+    taken, given = reader.args[position], interface.returned_values(writer)[index]
     shapes = [[abs(size) for size in shape_of(value.type) or ()] for value in (taken, given)]
     if element_type(taken.type) != element_type(given.type) or shapes[0] != shapes[1]:
         message = f"state '{pair}' comes in as {taken.type} but goes out as {given.type}; give both ends one type"
         raise QoptError(message, edit.producer(given))
+    return State(interface.inputs(reader)[position].name or "state", "pair", [taken], [returned_uses(writer)[index]])
 
 
 def _after_initializers(function: FuncOp) -> Operation:
@@ -49,20 +54,24 @@ def _after_initializers(function: FuncOp) -> Operation:
     return next(op for op in block.ops if type(op) is not CallOnceOp)
 
 
-def move_state_into_variables(module: ModuleOp, pairs: list[tuple[Place, Place]]) -> None:
-    """Each pair is an input and the output that feeds it."""
-    functions = {function_name(function): function for function in entry_functions(module)}
-    initial_state, sources = InitialState(module), dict(pairs)
-    for (reader, taken), (writer, given) in sources.items():
-        argument = functions[reader].args[taken]
-        name = initial_state.new_variable(interface.inputs(functions[reader])[taken].name or "state", argument.type)
-        start = Trace(_after_initializers(functions[reader]))
-        edit.replace_uses(argument, start.variable(name).read(argument.type).value)
-        end = Trace(cast(Operation, functions[writer].body.block.last_op))
-        end.variable(name).assign(end(interface.returned_values(functions[writer])[given]))
-    for places, remove in ((sources.keys(), interface.remove_input), (sources.values(), interface.remove_output)):
-        for function, index in sorted(set(places), reverse=True):
-            remove(functions[function], index)
+def _move_into_variables(module: ModuleOp, states: list[State], kept: set[State]) -> None:
+    """The outputs of the states in `kept` stay."""
+    initial_state, inputs, outputs = InitialState(module), set(), set()
+    for state in states:
+        name = initial_state.new_variable(state.name, state.reads[0].type)
+        for argument in cast(list[BlockArgument], state.reads):
+            reader = cast(FuncOp, argument.block.parent_op())
+            start = Trace(_after_initializers(reader))
+            edit.replace_uses(argument, start.variable(name).read(argument.type).value)
+            inputs.add((reader, argument.index))
+        for use in state.writes:
+            end = Trace(use.operation)
+            end.variable(name).assign(end(edit.value_of(use)))
+            if state not in kept:
+                outputs.add((use.operation.parent_op(), use.index))
+    for places, remove in ((inputs, interface.remove_input), (outputs, interface.remove_output)):
+        for function, index in sorted(places, key=lambda place: -place[1]):
+            remove(function, index)
 
 
 @dataclass(frozen=True)
@@ -70,6 +79,7 @@ class StateAsVariablesPass(ModulePass):
     """Turns each input and the output that feeds it into one variable, which starts at zero and has the input's name.
 
     Expects both ends to have one type, float or quantized. The other inputs and outputs keep their order and names.
+    With no `pairs`, it moves those that `-calibrate` has marked, and keeps the output of one that is itself a result.
     """
 
     name = "state-as-variables"
@@ -79,14 +89,8 @@ class StateAsVariablesPass(ModulePass):
     )
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        functions = entry_functions(op)
-        pairs: list[tuple[Place, Place]] = []
-        for pair in self.pairs:
-            if "=" not in pair:
-                raise QoptError(f"state '{pair}' needs the form IN=OUT", op)
-            target, source = pair.split("=", 1)
-            (reader, taken), (writer, given) = _find(functions, "input", target), _find(functions, "output", source)
-            _check(pair, reader.args[taken], interface.returned_values(writer)[given])
-            pairs.append(((function_name(reader), taken), (function_name(writer), given)))
-
-        move_state_into_variables(op, pairs)
+        if self.pairs:
+            _move_into_variables(op, [_named_pair(entry_functions(op), pair) for pair in self.pairs], set())
+        else:
+            states = [state for state in find_states(op) if state.kind == "pair" and state.reads]
+            _move_into_variables(op, states, unread_pairs(op, states))

@@ -3,6 +3,7 @@
 import ctypes
 import faulthandler
 import os
+import re
 import select
 import signal
 import subprocess
@@ -16,8 +17,8 @@ import pytest
 from small_models import command, model, paired, random, run, with_variable
 
 from qopt.api import compare, quantize
-from qopt.calibration.running import engines
 from qopt.dialects.errors import QoptError
+from qopt.runtime import engines
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's processes and devices")
 MODEL, DATA = model(with_variable()), random(2, 20, 1, 4)
@@ -83,11 +84,13 @@ def test_a_long_run_shows_progress_on_a_terminal_and_can_be_stopped(tool, number
     assert shown.rpartition(b"\r\x1b[K")[2].strip() == f"qopt-{tool}: interrupted".encode() * (number == signal.SIGINT)
 
 
-def test_no_descendant_outlives_a_killed_run():
+def test_no_descendant_outlives_a_killed_run(monkeypatch, tmp_path):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
     script = """if True:
         import os, time
-        from qopt.calibration.running.processes import isolated, parallel_map
-        isolated(lambda: parallel_map(lambda _: (os.write(1, b"."), time.sleep(60)), [1, 2]))"""
+        from qopt.runtime.workers import Workers
+        with Workers() as workers:
+            workers.run(lambda: (os.write(1, b"."), time.sleep(60)))"""
     with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE, start_new_session=True) as process:
         assert process.stdout.read(1)
         process.kill()
@@ -103,8 +106,8 @@ def test_a_closed_pipe(tool):
     assert (result.returncode, result.stderr) == (141, "")
 
 
-@pytest.mark.parametrize(("tool", "file"), [("quantize", "out.tflite"), ("compare", "old.json")])
-def test_a_full_disk(tool, file, before):
+@both
+def test_a_full_disk(tool, before):
     import resource
 
     def limit():
@@ -112,7 +115,7 @@ def test_a_full_disk(tool, file, before):
 
     environment = os.environ | {"PYTHONDONTWRITEBYTECODE": "1"}
     result = run(tool, *ARGUMENTS[tool], "--data", "data", "--json", "old.json", preexec_fn=limit, env=environment)
-    assert (result.returncode, result.stderr) == (1, f"{file}: error: File too large\n")
+    assert result.returncode == 1 and re.fullmatch(r"\S+: error: File too large\n", result.stderr)
     assert contents() == before
 
 

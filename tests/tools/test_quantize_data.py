@@ -8,9 +8,9 @@ import pytest
 from small_models import FRAME, PLAIN, function, model, paired, random, with_variable
 
 from qopt.api import quantize
-from qopt.calibration.running.data import DataReader
-from qopt.calibration.running.runner import entries_of
 from qopt.dialects.errors import QoptError
+from qopt.runtime.data import DataReader
+from qopt.runtime.runner import entries_of
 
 MODEL = model(with_variable())
 DATA = random(3, 300, 1, 4).astype(np.float16).astype(np.float32)
@@ -98,9 +98,12 @@ def test_single_steps_are_batched():
 def test_steps_may_change_shape():
     rows = "tensor<?x4xf32>"
     body = f'%y = "tfl.tanh"(%x:) : ({rows}) -> {rows}\nreturn %y : {rows}'
-    source, steps = model(function({"x": rows}, {"y": rows}, body)), [random(size, 4) for size in (2, 2, 5, 1)]
-    assert [(piece.start, piece.steps) for piece in pieces(steps, source)] == [(0, 2), (2, 1), (3, 1)]
-    assert quantized(iter(steps), source, target="litert").summary.steps == 4
+    source, steps = (
+        model(function({"x": rows}, {"y": rows}, body)),
+        [random(size, 4) for size in (2, 2, 5, 1, 1, 1, 1, 1)],
+    )
+    assert [(piece.start, piece.steps) for piece in pieces(steps, source)] == [(0, 2), (2, 1), (3, 5)]
+    assert quantized(iter(steps), source, target="litert").summary.steps == 8
 
 
 def test_a_generator_runs_in_the_caller_with_its_threads(expected):

@@ -1,1 +1,0 @@
-"""Chooses a plan, by the error in the model's output."""

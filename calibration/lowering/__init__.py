@@ -1,1 +1,0 @@
-"""Writes a plan into the IR, and runs the passes that make it an integer model."""

@@ -1,1 +1,0 @@
-"""Looks inside a float model as it runs."""

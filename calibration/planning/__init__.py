@@ -1,1 +1,0 @@
-"""What there is to choose: the groups of tensors that share parameters, and a plan for them."""

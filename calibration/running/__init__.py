@@ -1,1 +1,0 @@
-"""Runs models on the runtimes, over users' data, with state carried from step to step."""

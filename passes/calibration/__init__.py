@@ -1,0 +1,3 @@
+"""Runs a float model on data, and records the range of each tensor."""
+
+PASSES = ("calibrate",)

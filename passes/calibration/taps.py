@@ -1,0 +1,175 @@
+"""Makes a float model give its inner tensors as extra outputs.
+
+Tensors are flattened side by side into rows, because one wide output is much cheaper to fetch than many small ones.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import takewhile
+from math import prod
+from typing import cast
+
+import numpy as np
+from xdsl.dialects.builtin import ModuleOp, UnknownLoc
+from xdsl.dialects.func import FuncOp
+from xdsl.ir import Block, Operation, SSAValue
+
+from qopt.dialects.tensors import is_float, shape_of
+from qopt.dialects.tfl import TflOp, interface
+from qopt.dialects.traits import IgnoresBelowPeak, Linear, Pointwise, Recurrent, StateOperands, Weighted, trait
+from qopt.formats.flatbuffer import export_model
+from qopt.passes.analysis.flow import entry_functions
+from qopt.passes.analysis.graph import Copy, activations, is_conduit, is_mover
+from qopt.passes.analysis.states import find_states
+from qopt.passes.calibration.schedule import has_variables
+from qopt.passes.legalize import cells
+from qopt.passes.scales.recorded import Range, union
+from qopt.passes.support import edit
+from qopt.passes.support.builder import Trace, Traced
+from qopt.runtime.dataset import Episode
+from qopt.runtime.observer import UNUSED_ROW, Column, Statistics, Tap, observe
+from qopt.runtime.ports import ADDED_PREFIX
+from qopt.runtime.runner import Schedule
+from qopt.runtime.workers import Pending, Workers
+from qopt.targets.target import Runtime
+
+_RECENT_ELEMENTS, _MOST_RECENT_ROWS = 1 << 14, 8
+
+Observations = dict[SSAValue, Statistics]
+
+
+class Tapped:
+    """A copy of `module` that gives its inner tensors too. The state of a fused op is given for every time step."""
+
+    def __init__(self, module: ModuleOp, for_search: bool) -> None:
+        self.module = module
+        fused = [state.reads[0] for state in find_states(module) if state.kind == "fused"]
+        watched = [value for value in activations(module) if _is_worth_watching(value, for_search)]
+        watched += [value for value in fused if is_float(value.type)]
+        self._sampled = set(filter(_is_worth_sampling, watched)) if for_search else set()
+        self._taps: list[Tap] = []
+        self._values: list[list[SSAValue]] = []
+
+        copy = Copy.of(module)
+        blocks: dict[Block, dict[SSAValue, SSAValue]] = defaultdict(dict)
+        for value in sorted(watched, key=lambda value: value not in self._sampled):
+            copied = _state_history(copy.values[value]) or copy.values[value]
+            block = copied.owner if isinstance(copied.owner, Block) else copied.owner.parent
+            blocks[cast(Block, block)][value] = copied
+        for block, copies in blocks.items():
+            self._tap_block(block, copies, entry_functions(copy.module))
+        self._model = bytes(export_model(copy.module))
+        self._has_variables = has_variables(copy.module)
+        # A delegate may reorder the ops that read a fused op's state.
+        self._runtime: Runtime = "builtin" if fused else "xnnpack"
+
+    def start(self, workers: Workers, schedule: Schedule, episodes: Sequence[Episode]) -> Pending[Observations]:
+        schedule = schedule._replace(has_variables=self._has_variables)
+        records = workers.start(observe, self._model, schedule, self._runtime, self._taps, episodes, workers.folder)
+
+        def wait() -> Observations:
+            found = {}
+            for tap, values, record in zip(self._taps, self._values, records(), strict=True):
+                found.update(zip(values, record.statistics(tap), strict=True))
+            return found
+
+        return wait
+
+    def _tap_block(self, block: Block, copies: dict[SSAValue, SSAValue], entries: list[FuncOp]) -> None:
+        trace, owner = Trace(cast(Operation, block.last_op), UnknownLoc()), block.parent_op()
+        entry = owner if isinstance(owner, FuncOp) and owner in entries else None
+        for rows, columns in _rows(trace, copies, is_nested=entry is None):
+            name = f"{ADDED_PREFIX}tap{len(self._taps)}"
+            outputs = [_expose(entry, rows, name)] if entry else _summarize(rows, name, entries)
+            marked = [column._replace(is_sampled=value in self._sampled) for value, column in columns.items()]
+            self._taps.append(Tap(outputs, marked, is_summary=entry is None))
+            self._values.append(list(columns))
+
+
+def ranges_of(module: ModuleOp, statistics: Observations) -> dict[SSAValue, Range]:
+    """A range for every activation. One that was not watched is moved, so it has no more than its operands do."""
+    ranges = {value: found.range for value, found in statistics.items()}
+    for op in filter(is_mover, edit.ops_in(module)):
+        moved = union(ranges[value] for value in op.operands if value in ranges)
+        ranges |= {result: moved for result in op.results if result not in ranges and is_float(result.type)}
+    return ranges
+
+
+def _is_worth_watching(value: SSAValue, for_search: bool) -> bool:
+    """A search also needs the channels of moved values that are joined, or that a layer reads."""
+    op = edit.producer(value)
+    if op is None or not is_mover(op):
+        return True
+    readers = [user for user in edit.users(value) if not is_mover(user) and not is_conduit(user)]
+    if for_search:
+        return bool(readers) or sum(is_float(operand.type) for operand in op.operands) > 1
+    return not all(trait(reader, Weighted) for reader in readers)
+
+
+def _is_worth_sampling(value: SSAValue) -> bool:
+    kinds = Weighted, Recurrent, IgnoresBelowPeak, Pointwise
+    is_needed = any(trait(user, kind) and not trait(user, Linear) for user in edit.users(value) for kind in kinds)
+    return is_needed or edit.producer(value) is None
+
+
+def _state_history(value: SSAValue) -> SSAValue | None:
+    """The kernel shows only the last time step, so the op is computed once more, in the open, just before it runs."""
+    for use in edit.uses(value):
+        op = cast(TflOp, use.operation)
+        if trait(op, StateOperands) and use.index in (indices := cells.state_indices(op)):
+            trace = Trace(op)
+            if not cells.can_unroll(op):
+                return (trace(value) * 1).value
+            steps = cells.unroll(trace, op, [trace(op.operands[index]) for index in indices]).states
+            return trace.pack([states[indices.index(use.index)] for states in steps], 0).value
+    return None
+
+
+def _rows(
+    trace: Trace, copies: dict[SSAValue, SSAValue], is_nested: bool
+) -> Iterator[tuple[Traced, dict[SSAValue, Column]]]:
+    parts, columns = [], {}
+    for original, value in copies.items():
+        shape, tensor = shape_of(value.type), trace(value)
+        if shape is not None and -1 not in shape:
+            if prod(shape):
+                parts.append(tensor.reshape([1, prod(shape)]))
+                columns[original] = Column(shape)
+        elif is_nested:
+            flat = trace.concatenate([tensor.reshape([1, -1]), trace.constant([[0]], np.float32)], 1)
+            parts += [flat.reduce("reduce_min", 1), flat.reduce("reduce_max", 1)]
+            columns[original] = Column((2,), only_extremes=True)
+        else:
+            static = tuple(takewhile(lambda size: size > 0, reversed(shape or ())))[::-1]
+            yield tensor.reshape([-1, prod(static)]), {original: Column(static)}
+    if parts:
+        yield trace.concatenate(parts, 1), columns
+
+
+def _expose(function: FuncOp, rows: Traced, name: str) -> str:
+    interface.add_output(function, rows.value, interface.Port(name, (name,)))
+    return name
+
+
+def _summarize(row: Traced, name: str, entries: list[FuncOp]) -> list[str]:
+    """Keep the summary in a variable, which each entry clears first and returns last."""
+    width = row.dims[1]
+    recent = min(max(_RECENT_ELEMENTS // width, 1), _MOST_RECENT_ROWS)
+    empty = np.full((2 + recent, width), UNUSED_ROW)
+    empty[:2] = 0
+
+    outputs, summary_type = [], None
+    for number, entry in enumerate(entries):
+        start = Trace(cast(Operation, entry.body.block.first_op), UnknownLoc())
+        start.variable(name).assign(cleared := start.constant(empty))
+        summary_type = cleared.value.type
+        end = Trace(cast(Operation, entry.body.block.last_op), UnknownLoc())
+        outputs.append(_expose(entry, end.variable(name).read(summary_type), f"{name}/{number}"))
+
+    assert summary_type
+    variable = row.trace.variable(name)
+    old = variable.read(summary_type)
+    extremes = [old.part(0, 0, 1).at_most(row), old.part(0, 1, 2).at_least(row)]
+    earlier = [old.part(0, 3, 2 + recent)] if recent > 1 else []
+    variable.assign(row.trace.concatenate([*extremes, *earlier, row], 0))
+    return outputs

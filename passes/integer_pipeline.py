@@ -1,0 +1,61 @@
+"""`-integer-pipeline`: from a calibrated float model to an integer one."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from xdsl.context import Context
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.passes import ModulePass
+
+from qopt.passes.legalize.lower_to_levels import LowerToLevelsPass
+from qopt.passes.legalize.lower_to_lookup import LowerToLookupPass
+from qopt.passes.post_quantize import PostQuantizePass
+from qopt.passes.prepare_quantize import PrepareQuantizePass
+from qopt.passes.quantize import QuantizePass
+from qopt.passes.quantize_variables import QuantizeVariablesPass
+from qopt.passes.scales.merge_layers import MergeLayersPass
+from qopt.passes.state.quantize_boundaries import QuantizeBoundariesPass
+from qopt.passes.state.separate_accesses import SeparateAccessesPass
+from qopt.passes.state.state_as_variables import StateAsVariablesPass
+from qopt.targets import find_target
+from qopt.targets.target import PortType
+
+
+@dataclass(frozen=True)
+class IntegerPipelinePass(ModulePass):
+    """Makes a calibrated model integer, state included. It is all that `qopt-quantize` does after its search.
+
+    Expects what `-calibrate` gives for the same target. Runs `-prepare-quantize` with that target, `-merge-layers`,
+    `-quantize-variables`, `-quantize-boundaries`, `-lower-to-levels`, `-lower-to-lookup`, `-quantize=integer-only`,
+    `-post-quantize` and `-separate-accesses`.
+    """
+
+    name = "integer-pipeline"
+
+    target: str = field(default="all", metadata={"help": "The runtime whose kernels may be used."})
+    bits: Literal[8, 16] = field(default=8, metadata={"help": "The width of tensors whose statistics name none."})
+    weight_bits: Literal[8, 4] = field(default=8, metadata={"help": "The width of the weights of 8-bit layers."})
+    io: PortType | None = field(default=None, metadata={"help": "The type of inputs and outputs, if not the target's."})
+    state_as_variables: bool = field(default=False, metadata={"help": "First move state pairs into variables."})
+
+    def passes(self) -> list[ModulePass]:
+        io = self.io or find_target(self.target).io
+        first = [StateAsVariablesPass()] if self.state_as_variables else []
+        return [
+            *first,
+            PrepareQuantizePass(
+                target=self.target, activation_number_of_bits=self.bits, weight_number_of_bits=self.weight_bits, io=io
+            ),
+            MergeLayersPass(),
+            QuantizeVariablesPass(),
+            QuantizeBoundariesPass(entries=io != "float32"),
+            LowerToLevelsPass(),
+            LowerToLookupPass(self.target),
+            QuantizePass(integer_only=True),
+            PostQuantizePass(emit_quant_adaptor_ops=True),
+            SeparateAccessesPass(),
+        ]
+
+    def apply(self, ctx: Context, op: ModuleOp) -> None:
+        for step in self.passes():
+            step.apply(ctx, op)

@@ -1,0 +1,41 @@
+"""Writes a plan into the IR, as statistics and constants, and has `-integer-pipeline` make a model of it."""
+
+from xdsl.dialects.builtin import ModuleOp
+
+from qopt.dialects.context import make_context
+from qopt.passes.analysis.graph import Copy
+from qopt.passes.integer_pipeline import IntegerPipelinePass
+from qopt.passes.scales.merge_layers import MergeLayersPass
+from qopt.passes.scales.plan import Plan
+from qopt.passes.scales.recorded import write_statistics
+from qopt.search.summary import OnStage
+from qopt.search.variant import Variant
+from qopt.search.weights import WeightRounder
+
+
+class Builder:
+    """Builds plans for one variant."""
+
+    def __init__(self, variant: Variant) -> None:
+        self.variant, self._rounder = variant, WeightRounder(variant)
+
+    def build(self, plan: Plan, on_stage: OnStage | None = None) -> ModuleOp:
+        variant, options = self.variant, self.variant.options
+        copy = Copy.of(variant.module)
+        plan = plan.widened(group for group, total in variant.partial_sums.items() if plan.op_bits(total.add) == 16)
+        self._rounder.write(plan, copy)
+        # With nothing chosen, the statistics are those that `-calibrate` writes.
+        is_chosen = variant.config.methods or options.without or plan.ranges or plan.wide or plan.narrow
+        recorded = plan.to_statistics() if is_chosen else variant.groups.recorded
+        write_statistics({copy.values[value]: record for value, record in recorded.items()})
+        if on_stage:
+            on_stage("calibrated", copy.module)
+
+        weight_bits = 4 if options.weights == "int4" else 8
+        pipeline = IntegerPipelinePass(options.target, 8, weight_bits, options.io, options.state_as_variables)
+        context = make_context()
+        for step in pipeline.passes():
+            step.apply(context, copy.module)
+            if on_stage:  # Once layers are merged, every tensor has its parameters.
+                on_stage("annotated" if type(step) is MergeLayersPass else step.name, copy.module)
+        return copy.module

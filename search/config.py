@@ -1,0 +1,92 @@
+"""Every number that steers the search."""
+
+from dataclasses import dataclass, replace
+from typing import Literal, get_args
+
+Method = Literal[
+    "restructure", "merge", "align", "unpack", "equalize", "ranges", "search", "rounding", "bias", "headroom"
+]
+METHODS: frozenset[Method] = frozenset(get_args(Method))
+
+
+@dataclass(frozen=True)
+class SearchConfig:
+    """The defaults are those of normal effort. Seconds are estimated from the graph, never read off a clock."""
+
+    methods: frozenset[Method] = METHODS
+    alternatives: tuple[frozenset[Method], ...] = ()
+    """Sets of methods to also try doing without."""
+    worth_slower_db: float = 1.5
+    """The lead that unmerged layers need, as they take longer to run."""
+
+    screening_seconds: float = 0.009
+    """For one run that measures a group's error."""
+    refining_seconds: float = 0.025
+    """For one run that tries a range."""
+    judging_seconds: float = 0.07
+    """For one run of a candidate, were it float."""
+    most_judging_seconds: float = 3
+    """For one run of the slowest candidate."""
+    search_seconds: float = 0.6
+    checking_seconds: float = 20
+    """For the finished model on one runtime. Data that would take longer is scored in part."""
+    least_screenings: int = 48
+    least_refinements: int = 12
+    widenings: int = 2
+    """How many candidates may go to making a set of widths cheaper."""
+
+    shortest_window: int = 30
+    stretch_share: float = 0.65
+    """Of a sample, the part that is one long stretch."""
+    rare_excess: float = 2.5
+    """How many times its usual peak a tensor has to reach for those steps to be in every sample."""
+    rare_windows: int = 2
+
+    least_promise: float = 0.12
+    """The search for ranges stops once no move can be hoped to remove this share of the error."""
+    first_strides: tuple[float, float] = (0.5, 1.5)
+    """The first move of a range's edge, in octaves, at 8 and at 16 bits."""
+    halvings: int = 4
+    worthwhile: float = 0.98
+    """A move is kept if it leaves less than this share of the error."""
+
+    usual_share: float = 0.85
+    """A cut goes at least to this share of the median fold's peak."""
+    blind_headroom: float = 0.3
+    """For data with too few folds to tell how its peaks vary."""
+    memory_margins: tuple[float, float] = (3, 2)
+    """How far past saturation a cell state may go, and so remember, at 8 and at 16 bits."""
+    grid_slack: float = 1.6
+    """The terms of a gated update share a scale if that widens none of their ranges by more than this."""
+    equalization_strength: float = 0.65
+    """A channel that calibration saw little of may go further on other data, so it is not stretched all the way."""
+    most_gain: float = 8
+
+    margin_db: float = 1
+    """Widths aim this far above the target, as they are chosen on a sample."""
+    negligible_db: float = 15
+    """An error this far below the target is not worth a search."""
+    heavily_cut: float = 4
+    """A group whose 8-bit range is this many times narrower than its values may be short of levels at 16 too."""
+
+    def uses(self, method: Method) -> bool:
+        return method in self.methods
+
+    def without(self, methods: frozenset[Method]) -> "SearchConfig":
+        return replace(self, methods=self.methods - methods)
+
+
+EFFORTS = {
+    "low": SearchConfig(frozenset(), refining_seconds=0.009, judging_seconds=0.03, search_seconds=0.3),
+    "normal": SearchConfig(),
+    "high": SearchConfig(
+        # Each of these trades the weights' precision for the activations'.
+        alternatives=(frozenset({"equalize"}), frozenset({"merge", "align"})),
+        screening_seconds=0.05,
+        refining_seconds=0.15,
+        judging_seconds=0.6,
+        search_seconds=18,
+        widenings=28,
+        least_promise=0.0002,
+    ),
+}

@@ -1,0 +1,83 @@
+"""What users can ask of quantization."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, fields
+from typing import Literal, get_args, get_origin
+
+from qopt.dialects.errors import QoptError
+from qopt.runtime.objective import Objective, SignalToError
+from qopt.search.config import EFFORTS, METHODS, Method, SearchConfig
+from qopt.targets import Form, Target, find_target
+from qopt.targets.target import PortType
+
+_MIXED_TARGET_DB, _FIXED_TARGET_DB = 20.0, 10.0
+
+
+@dataclass(frozen=True)
+class Options:
+    """The options of `qopt-quantize`, under the same names."""
+
+    activations: Literal["mixed", "int8", "int16", "dynamic", "float"] = "mixed"
+    weights: Literal["int8", "int4", "float16"] = "int8"
+    effort: Literal["low", "normal", "high"] = "normal"
+    target_sqnr: float | None = None
+    pin: Mapping[str, str] = field(default_factory=dict)
+    state: Mapping[str, str] = field(default_factory=dict)
+    state_as_variables: bool = False
+    io: PortType | None = None
+    target: str = "all"
+    allow_float: bool = False
+    keep_float: str | None = None
+    without: frozenset[Method] = frozenset()
+    """Accuracy methods to leave out, for measuring what each one gives."""
+    objective: Objective = field(default_factory=SignalToError)
+
+    def __post_init__(self) -> None:
+        choices = {option.name: get_args(option.type) for option in fields(self) if get_origin(option.type) is Literal}
+        choices |= {"io": get_args(PortType)} if self.io is not None else {}
+        for name, allowed in choices.items():
+            if getattr(self, name) not in allowed:
+                raise QoptError(f"{name} cannot be {getattr(self, name)!r}; use one of {', '.join(allowed)}")
+        if not math.isfinite(self.floor):
+            raise QoptError(f"the target cannot be {self.target_sqnr} dB; give a finite number")
+        if self.weights == "float16" and self.needs_data:
+            raise QoptError("float16 weights need float activations; add --activations float")
+        # The default target stands for LiteRT alone where activations are float.
+        needs_integers = Form.HYBRID_KERNELS in self.device.avoids and "xnnpack" not in self.device.runtimes
+        if not self.needs_data and (needs_integers or self.io == "uint8" or self.pin):
+            raise QoptError(
+                f"--target {self.target}, --io uint8 and --pin need integer activations; use int8, int16 or mixed"
+                if needs_integers
+                else "--io uint8 and --pin need integer activations; use int8, int16 or mixed"
+            )
+        if unknown := set(self.without) - METHODS:
+            raise QoptError(f"there is no method '{min(unknown)}'; there are {', '.join(sorted(METHODS))}")
+        for name, width in self.pin.items():
+            if width not in ("int8", "int16"):
+                raise QoptError(f"'{name}' cannot be pinned to '{width}'; use int8 or int16")
+
+    @property
+    def needs_data(self) -> bool:
+        return self.activations not in ("dynamic", "float")
+
+    @property
+    def device(self) -> Target:
+        return find_target(self.target)
+
+    @property
+    def floor(self) -> float:
+        """What every output has to reach, in dB."""
+        if self.target_sqnr is not None:
+            return self.target_sqnr
+        return _MIXED_TARGET_DB if self.activations == "mixed" else _FIXED_TARGET_DB
+
+    @property
+    def widths(self) -> tuple[int, ...]:
+        """The activation widths that the result may have."""
+        pinned = {int(width.removeprefix("int")) for width in self.pin.values()}
+        return tuple(sorted(pinned | {"int8": {8}, "int16": {16}}.get(self.activations, {8, 16})))
+
+    @property
+    def config(self) -> SearchConfig:
+        return EFFORTS[self.effort].without(frozenset(self.without))

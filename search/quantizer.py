@@ -1,0 +1,135 @@
+"""A float model and data in; an integer model that reaches its target, and its summary, out."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from xdsl.dialects.builtin import ModuleOp
+
+from qopt.dialects.errors import QoptError
+from qopt.dialects.tfl import DequantizeOp, QuantizeOp
+from qopt.dialects.verify import verify
+from qopt.passes.analysis.states import find_states
+from qopt.passes.calibration.calibration import Calibration
+from qopt.passes.calibration.preparation import float_ops
+from qopt.passes.support.keep_float import operator_name
+from qopt.runtime.data import Data
+from qopt.runtime.dataset import total_steps
+from qopt.runtime.engines import is_installed
+from qopt.runtime.evaluator import Trial, whole
+from qopt.runtime.progress import Progress
+from qopt.runtime.workers import Workers
+from qopt.search import verification
+from qopt.search.misses import explain_miss
+from qopt.search.options import Options
+from qopt.search.pins import check_pins
+from qopt.search.summary import OnStage, Summary, summarize
+from qopt.search.tuning import Candidate, Search
+from qopt.search.verification import Accuracy
+
+
+class _Checked(NamedTuple):
+    search: Search
+    candidate: Candidate
+    trial: Trial
+    accuracy: Accuracy
+
+
+def calibrate_and_quantize(
+    module: ModuleOp,
+    size: int,
+    data: Data,
+    options: Options,
+    workers: Workers,
+    progress: Progress,
+    on_stage: OnStage | None,
+) -> tuple[bytes, Summary]:
+    """`module` came from a file of `size` bytes, and is used up."""
+    check_pins(module, list(options.pin))
+    calibration = Calibration(module, data, options.state, options.device, options.objective, workers, progress)
+    attempts = []
+    for attempt in _attempts(module, calibration, options):
+        attempts.append(attempt)
+        if attempt.accuracy.worst >= options.floor:
+            break
+    else:
+        best = max(attempts, key=lambda attempt: attempt.accuracy.worst)
+        raise explain_miss(best.accuracy, best.search.shares(best.candidate), calibration.schedule, options)
+
+    search, candidate, trial, _ = attempt
+    if "micro" in options.device.runtimes:
+        verification.check_on_micro(candidate.model, trial, calibration.evaluator)
+    if on_stage:
+        on_stage("expanded", search.expanded)
+        candidate.builder.build(candidate.plan, on_stage)
+    return candidate.model, _summary(attempt, module, size, options)
+
+
+def _attempts(module: ModuleOp, calibration: Calibration, options: Options) -> Iterator[_Checked]:
+    """The search's choice, run on all the data. Should that fall short, mixed widths have two more to offer."""
+    search = Search(module, calibration, options)
+    first = _check(search, search.best(options.floor))
+    yield first
+    if options.activations == "mixed":
+        # The sample was too kind by this much, or the search saw only the fastest runtime.
+        optimism = search.score(first.candidate) - first.accuracy.worst
+        if search.score(first.candidate) >= options.floor:
+            yield _check(search, search.best(search.score(first.candidate) + optimism))
+        search = Search(module, calibration, replace(options, activations="int16"))
+        yield _check(search, search.best(options.floor))
+
+
+def _check(search: Search, candidate: Candidate) -> _Checked:
+    verify(candidate.module)
+    for op in float_ops(candidate.module):
+        if not isinstance(op, QuantizeOp | DequantizeOp):
+            message = f"this form of {operator_name(op)} cannot be made integer; leave it float with --keep-float"
+            raise QoptError(message, op)
+    calibration, options, observed = search.calibration, search.options, search.observed
+    calibration.progress.start("checking", 1)
+    episodes, is_wide = [*observed.seen, *observed.held_out], bool(candidate.plan.wide)
+    trial = verification.affordable(search.expanded, episodes, is_wide, options.config.checking_seconds)
+    return _Checked(search, candidate, trial, _measure(search, candidate, trial))
+
+
+def _measure(search: Search, candidate: Candidate, trial: Trial) -> Accuracy:
+    return verification.measure(candidate.model, trial, search.options.device, search.calibration.evaluator)
+
+
+def _summary(checked: _Checked, original: ModuleOp, size: int, options: Options) -> Summary:
+    search, candidate, trial, accuracy = checked
+    calibration, long_stream = search.calibration, search.observed.long_stream
+    summary = summarize(candidate.module, candidate.model, size)
+    summary.add_accuracy(accuracy, calibration.schedule, calibration.sequences, options)
+    summary.state_pairs = calibration.pairs
+    held_out = [episode for episode in search.observed.held_out if episode in trial]
+    if held_out and candidate.builder.variant.config.methods:  # Minimum and maximum saw all the data.
+        summary.held_out_sqnr_db = round(_measure(search, candidate, whole(held_out)).worst, 2)
+        summary.held_out_steps = total_steps(held_out)
+    if long_stream and long_stream.is_covered:
+        summary.long_stream_sqnr_db = round(_measure(search, candidate, whole([long_stream.episode])).worst, 2)
+    summary.notes += [*calibration.notes, *_notes(checked, original, summary)]
+    return summary
+
+
+def _notes(checked: _Checked, original: ModuleOp, summary: Summary) -> Iterator[str]:
+    search, plan = checked.search, checked.candidate.plan
+    if (long_stream := search.observed.long_stream) and long_stream.unsettled:
+        names = ", ".join(f"'{name}'" for name in long_stream.unsettled)
+        reach = f"{long_stream.episode.steps:,} steps" if long_stream.is_covered else "streams as long as the data's"
+        yield f"state {names} never stops growing; its range holds for {reach}, so reset it by then"
+    if narrow := sorted({operator_name(op) for group in plan.wide for op in group.ops if plan.op_bits(op) == 8}):
+        yield f"{', '.join(narrow)} stayed int8, by a pin or for lack of a 16-bit kernel on the target"
+    if summary.float_operators:
+        yield f"{', '.join(summary.float_operators)} stayed float"
+    if _count_fused(search.expanded) < _count_fused(original):
+        yield (
+            "a recurrent op with no such integer kernel was unrolled, and its state is now in variables, "
+            "which LiteRT's reset_all_variables() leaves alone; make a new interpreter there instead"
+        )
+    if not all(map(is_installed, search.options.device.runtimes)):
+        yield "the model was not run on TFLite Micro; `pip install tflite-micro` adds that check"
+
+
+def _count_fused(module: ModuleOp) -> int:
+    return sum(state.kind == "fused" for state in find_states(module))

@@ -1,0 +1,122 @@
+"""Chooses ranges by the error in the model's outputs, running in float with only some groups rounded."""
+
+from collections import deque
+from collections.abc import Sequence
+
+from qopt.dialects.traits import FixedOutput, Linear, Pointwise, trait
+from qopt.passes.calibration.calibration import Calibration
+from qopt.passes.calibration.simulation import with_rounding
+from qopt.passes.scales.groups import Group
+from qopt.passes.scales.plan import Plan, range_params
+from qopt.passes.support import edit
+from qopt.runtime.evaluator import Trial
+from qopt.runtime.workers import Pending, wait_all
+from qopt.search.headroom import reach_of
+from qopt.search.pattern_search import PatternSearch, Ranges
+from qopt.search.samples import Samples
+from qopt.search.useful_ranges import first_ranges, overreaching_terms, with_terms_cut
+from qopt.search.variant import Variant
+
+# This is fixed, so that the result does not depend on the number of cores.
+_RUNS_AT_ONCE = 2
+_MOST_WAITING = 16
+_NEGLIGIBLE_ERROR, _WORST_ERROR = 1e-8, 1e6
+
+_Unit = tuple[Group, ...]
+"""Groups that are measured and moved together: one, unless there are too many to afford that."""
+
+
+class RangeSearch:
+    """Measures groups one at a time at one width, then spends its runs on whichever cost most."""
+
+    def __init__(self, variant: Variant, plan: Plan, bits: int, samples: Samples, calibration: Calibration) -> None:
+        self._variant, self._bits, self._samples = variant, bits, samples
+        self._evaluator, self._progress = calibration.evaluator, calibration.progress
+        free = [group for group in variant.groups.all if variant.is_free(group, bits)]
+        self._reaches = {group: reach_of(variant, group, bits) for group in free}
+        safe = {group: reach.safe for group, reach in self._reaches.items()}
+        self._first = plan.with_ranges(
+            first_ranges(variant, safe, bits) if variant.config.uses("ranges") else safe, bits
+        )
+        self._terms = overreaching_terms(variant, self._first, bits) if variant.config.methods else {}
+        self._searches: dict[_Unit, PatternSearch] = {}
+
+    def measure(self, groups: Sequence[Group]) -> dict[Group, float]:
+        """Adds these groups to the search. Gives the error that each group so far causes on its own."""
+        known = {group for unit in self._searches for group in unit} | self._terms.keys()
+        groups = [g for g in groups if g not in known and (g in self._reaches or g.fixed)]
+        size = -(-len(groups) // self._samples.screening_runs) or 1
+        units = [tuple(groups[start : start + size]) for start in range(0, len(groups), size)]
+        self._progress.start(f"measuring tensors at {self._bits} bits", len(units) or 1)
+        for first in range(0, len(units), _MOST_WAITING):  # Each run that waits holds a copy of the model.
+            batch = {unit: self._first_ranges(unit) for unit in units[first : first + _MOST_WAITING]}
+            errors = wait_all(self._start(unit, ranges, self._samples.screening) for unit, ranges in batch.items())
+            for (unit, ranges), error in zip(batch.items(), errors, strict=True):
+                free, config = self._free(unit), self._variant.config
+                symmetric = self._bits > 8 or any(group.symmetric for group in free)
+                reaches = [self._reaches[group] for group in free]
+                self._searches[unit] = PatternSearch(ranges, error, reaches, symmetric, self._bits, config)
+            self._progress.advance(len(batch))
+
+        shares = {group: search.error / len(unit) for unit, search in self._searches.items() for group in unit}
+        for group, term in self._terms.items():  # They were measured together.
+            shares[group] = shares[term.total] = shares.get(term.total, 0) / 2
+        return shares
+
+    def refine(self, good_enough: float = _NEGLIGIBLE_ERROR) -> Plan:
+        runs = self._samples.refining_runs if self._variant.config.uses("search") else 0
+        self._progress.start(f"choosing {self._bits}-bit ranges", runs or 1)
+        running: deque[tuple[_Unit, Pending[float]]] = deque()
+        while True:
+            unit = self._most_promising({unit for unit, _ in running}, good_enough)
+            if unit and runs and len(running) < _RUNS_AT_ONCE:
+                running.append((unit, self._start(unit, self._searches[unit].proposal or (), self._samples.refining)))
+                runs -= 1
+            elif running:
+                unit, error = running.popleft()
+                self._searches[unit].report(error())
+                self._progress.advance(1)
+            else:
+                return self._plan_with({unit: search.ranges for unit, search in self._searches.items()})
+
+    def _most_promising(self, busy: set[_Unit], good_enough: float) -> _Unit | None:
+        searches = self._searches
+        least = self._variant.config.least_promise * sum(search.error for search in searches.values())
+        hopeful = [unit for unit, search in searches.items() if search.promise > least and search.error > good_enough]
+        return max(
+            (unit for unit in hopeful if unit not in busy), key=lambda unit: searches[unit].promise, default=None
+        )
+
+    def _free(self, unit: _Unit) -> list[Group]:
+        return [group for group in unit if group in self._reaches]
+
+    def _first_ranges(self, unit: _Unit) -> Ranges:
+        return tuple(self._first.range(group, self._bits) for group in self._free(unit))
+
+    def _plan_with(self, ranges: dict[_Unit, Ranges]) -> Plan:
+        chosen = {group: own for unit in ranges for group, own in zip(self._free(unit), ranges[unit], strict=True)}
+        return with_terms_cut(self._first.with_ranges(chosen, self._bits), self._terms, self._bits)
+
+    def _start(self, unit: _Unit, ranges: Ranges, trials: list[Trial]) -> Pending[float]:
+        """The outputs' errors are summed, which follows the worst of them but, unlike it, moves with all."""
+        groups = list(unit)
+        for group, term in self._terms.items():
+            if term.total in groups:
+                groups.append(group)
+        model = self._rounding_only(groups, self._plan_with({unit: ranges}))
+        pending = [self._evaluator.start(model, trial) for trial in trials]
+        return lambda: min(sum(sum(errors.values()) for errors in wait_all(pending)), _WORST_ERROR)
+
+    def _rounding_only(self, groups: list[Group], plan: Plan) -> bytes:
+        variant = self._variant
+        rounded = {}
+        for group in groups:
+            rounded |= dict.fromkeys(
+                filter(variant.statistics.__contains__, group.values), plan.params(group, self._bits)
+            )
+        # In float, the reciprocal of an input that was rounded to zero is infinite. An integer kernel saturates.
+        for op in [user for value in rounded for user in edit.users(value)]:
+            is_unbounded = trait(op, Pointwise) and not trait(op, Linear) and not trait(op, FixedOutput)
+            if is_unbounded and (after := variant.groups.of.get(op.results[0])):
+                rounded.setdefault(op.results[0], range_params(after.observed, 16))
+        return with_rounding(variant.module, rounded)

@@ -1,0 +1,165 @@
+"""What a user needs to know of a quantized model."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
+
+from qopt.dialects.quant import params_of
+from qopt.dialects.tensors import element_type, numpy_dtype
+from qopt.dialects.tfl import DequantizeOp, QuantizeOp, TflOp
+from qopt.formats.flatbuffer import read_model
+from qopt.passes.analysis.graph import real_constant
+from qopt.passes.analysis.states import State, find_states
+from qopt.passes.analysis.variables import find_variables
+from qopt.passes.support import edit
+from qopt.passes.support.keep_float import computes_floats, operator_name
+from qopt.runtime.dataset import Episode, total_steps
+from qopt.runtime.engines import RUNTIME_NAMES
+from qopt.runtime.ports import output_labels
+from qopt.runtime.runner import Schedule
+from qopt.search.options import Options
+from qopt.search.verification import Accuracy
+from qopt.targets.cost import arithmetic
+
+OnStage = Callable[[str, ModuleOp], None]
+"""Is shown the module after each stage, with the stage's name."""
+
+
+@dataclass
+class StateSummary:
+    name: str
+    kind: str
+    """`variable`, `pair` (an input fed by an output) or `fused` (within an LSTM or SVDF)."""
+    type: str
+    bytes: int
+    range: tuple[float, float] | None
+    scale: float | None
+    zero_point: int | None
+    starts_at_zero: bool
+
+    def __str__(self) -> str:
+        range_ = f" [{self.range[0]:.4g}, {self.range[1]:.4g}]" if self.range else ""
+        return f"{self.name} ({self.kind}): {self.type}{range_}, {self.bytes:,} bytes"
+
+
+@dataclass
+class OutputSummary:
+    name: str
+    sqnr_db: float
+
+
+@dataclass
+class Summary:
+    """Figures in dB are against the float model, on the worst of `runtimes`. They are None if there was no data."""
+
+    bytes_before: int
+    bytes_after: int
+    states: list[StateSummary]
+    operators: list[str]
+    """What to register with TFLite Micro's op resolver."""
+    variable_count: int
+    """What to make room for in TFLite Micro's `MicroResourceVariables`."""
+    float_operators: list[str]
+    int16_arithmetic_share: float
+    int16_state_share: float
+    sqnr_db: float | None = None
+    """The worst output's, on `scored_steps` of the calibration data."""
+    outputs: list[OutputSummary] = field(default_factory=list)
+    held_out_sqnr_db: float | None = None
+    """On `held_out_steps` of them, which no range, rounding or search saw."""
+    long_stream_sqnr_db: float | None = None
+    """On the sequences run back to back, if state grows there."""
+    target_sqnr_db: float | None = None
+    target_met: bool | None = None
+    objective: str | None = None
+    runtimes: list[str] = field(default_factory=list)
+    state_pairs: dict[str, str] = field(default_factory=dict)
+    sequences: int = 0
+    steps: int = 0
+    scored_steps: int = 0
+    held_out_steps: int = 0
+    notes: list[str] = field(default_factory=list)
+
+    def add_accuracy(self, accuracy: Accuracy, schedule: Schedule, data: Sequence[Episode], options: Options) -> None:
+        labels = output_labels(schedule.entries)
+        self.outputs = [OutputSummary(labels[name], round(figure, 2)) for name, figure in accuracy.outputs.items()]
+        self.sqnr_db, self.runtimes = round(accuracy.worst, 2), list(accuracy.runtimes)
+        self.objective, self.target_sqnr_db = options.objective.name, options.floor
+        self.target_met = accuracy.worst >= options.floor
+        self.sequences, self.steps, self.scored_steps = len(data), total_steps(data), accuracy.steps
+
+    def as_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    def __str__(self) -> str:
+        rows = [] if self.sqnr_db is None else self._accuracy_rows()
+        rows.append(("size", f"{self.bytes_before:,} -> {self.bytes_after:,} bytes"))
+        if self.int16_arithmetic_share or self.int16_state_share:
+            shares = f"{self.int16_arithmetic_share:.0%} of arithmetic, {self.int16_state_share:.0%} of state"
+            rows.append(("int16", shares))
+        rows += [("state", str(state)) for state in self.states]
+        rows += [("operators", ", ".join(self.operators)), ("variables", str(self.variable_count))]
+        rows += [("note", note) for note in self.notes]
+        return "\n".join(f"{label:<10} {text}" for label, text in rows)
+
+    def _accuracy_rows(self) -> list[tuple[str, str]]:
+        steps = f"{self.steps:,}" if self.scored_steps == self.steps else f"{self.scored_steps:,} of {self.steps:,}"
+        data = f"{steps} steps in {self.sequences:,} sequence{'' if self.sequences == 1 else 's'}"
+        runtimes = " and ".join(RUNTIME_NAMES[runtime] for runtime in self.runtimes)
+        where = f"the worse of {runtimes}" if len(self.runtimes) > 1 else runtimes
+        rows = [("accuracy", f"{self.sqnr_db:.1f} dB {self.objective}; {data}, on {where}")]
+        rows += [("output", f"{output.name}: {output.sqnr_db:.1f} dB") for output in self.outputs]
+        if self.held_out_sqnr_db is not None:
+            rows.append(("held out", f"{self.held_out_sqnr_db:.1f} dB on {self.held_out_steps:,} of those steps"))
+        if self.long_stream_sqnr_db is not None:
+            rows.append(("long run", f"{self.long_stream_sqnr_db:.1f} dB with the sequences back to back"))
+        return rows
+
+
+def summarize(module: ModuleOp, model: bytes, bytes_before: int) -> Summary:
+    """What can be told from the graph. `model` is `module` as a file, which may have more operators than the IR."""
+    ops, states = edit.ops_in(read_model(model)), [_describe(state) for state in find_states(module)]
+    floats = [op for op in ops if computes_floats(op) and not isinstance(op, QuantizeOp | DequantizeOp)]
+    wide_state = sum(state.bytes for state in states if state.type == "int16")
+    summary = Summary(
+        bytes_before,
+        len(model),
+        states,
+        operators=sorted({operator_name(op) for op in ops if isinstance(op, TflOp) and op.builtin_name()}),
+        variable_count=sum(len(variable.names) for variable in find_variables(module)),
+        float_operators=sorted(set(map(operator_name, floats))),
+        int16_arithmetic_share=sum(map(arithmetic, filter(_is_wide, ops))) / (sum(map(arithmetic, ops)) or 1),
+        int16_state_share=wide_state / (sum(state.bytes for state in states) or 1),
+    )
+    summary.notes += [
+        f"state '{state.name}' has a non-zero initial value, which TFLite Micro's reset() would lose; "
+        "make a new interpreter there instead"
+        for state in states
+        if not state.starts_at_zero
+    ]
+    return summary
+
+
+def _is_wide(op: Operation) -> bool:
+    types = [params_of(value.type) for value in (*op.operands[:1], *op.results)]
+    return any(params and params.storage.bits == 16 for params in types)
+
+
+def _describe(state: State) -> StateSummary:
+    type_ = state.values[0].type
+    params = params_of(type_)
+    dtype = params.storage.dtype if params else numpy_dtype(element_type(type_))
+    initial = [real_constant(edit.value_of(use)) for use in state.initial_writes]
+    return StateSummary(
+        state.name,
+        state.kind,
+        dtype.name,
+        state.elements * dtype.itemsize,
+        params and params.bounds,
+        params and params.scale,
+        params and params.zero_point,
+        starts_at_zero=all(values is not None and not values.any() for values in initial),
+    )

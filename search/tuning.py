@@ -1,0 +1,191 @@
+"""The search.
+
+Minimum and maximum on the graph as it came is the first candidate. Each variant of the restructured graph gives
+another: its ranges are searched by simulation, and its weights are rounded for the data. All are built and run on a
+sample of the data, and the one whose worst output is best wins. If widths are mixed and it misses the goal, groups are
+widened to 16 bits, those that remove most error for their cost first, until it does not.
+"""
+
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import NamedTuple
+
+from xdsl.dialects.builtin import ModuleOp
+
+from qopt.dialects.context import make_context
+from qopt.formats.flatbuffer import export_model
+from qopt.passes.analysis.graph import Copy
+from qopt.passes.calibration.calibration import Calibration
+from qopt.passes.calibration.preparation import expand
+from qopt.passes.cleanup.cse import CsePass
+from qopt.passes.restructure.condition_arithmetic import ConditionArithmeticPass
+from qopt.passes.restructure.fold_into_layers import FoldIntoLayersPass
+from qopt.passes.restructure.split_layers import SplitLayersPass
+from qopt.passes.restructure.stage_normalizations import StageNormalizationsPass
+from qopt.passes.scales.groups import Group
+from qopt.passes.scales.plan import Plan
+from qopt.passes.scales.recorded import span
+from qopt.passes.state.separate_accesses import SeparateAccessesPass
+from qopt.runtime.evaluator import whole
+from qopt.runtime.objective import decibels
+from qopt.runtime.workers import Pending, wait_all
+from qopt.search.candidates import Builder
+from qopt.search.equalization import equalized
+from qopt.search.options import Options
+from qopt.search.pins import values_by_name
+from qopt.search.range_search import RangeSearch
+from qopt.search.samples import Samples, choose_samples
+from qopt.search.variant import Variant
+from qopt.search.widths import choose_widths
+
+
+class Candidate(NamedTuple):
+    builder: Builder
+    plan: Plan
+    module: ModuleOp
+    model: bytes
+
+    @staticmethod
+    def of(builder: Builder, plan: Plan) -> "Candidate":
+        module = builder.build(plan)
+        return Candidate(builder, plan, module, bytes(export_model(module)))
+
+
+class Search:
+    """`module` is the one that `calibration` runs, and is left as it is."""
+
+    def __init__(self, module: ModuleOp, calibration: Calibration, options: Options) -> None:
+        self.calibration, self.options, self._config = calibration, options, options.config
+        self.expanded = Copy.of(module).module
+        expand(self.expanded, options.device, options.widths, options.keep_float or "", options.allow_float)
+        self._restructured = self._restructure() if self._config.methods else None
+        seconds = self._config.judging_seconds if "headroom" not in options.without else 0
+        self.observed = calibration.observe(self.expanded, options.widths, self._restructured, seconds)
+        self._range_searches: dict[tuple[Variant, int], RangeSearch] = {}
+
+    def best(self, goal: float) -> Candidate:
+        """The cheapest candidate found that reaches `goal`, in dB, or else the most accurate."""
+        ranked = self._ranked
+        if self.options.activations != "mixed" or self.score(ranked[0]) >= goal:
+            return ranked[0]
+        # Even if minimum and maximum wins at 8 bits, only a tuned variant has well-rounded weights to offer at 16.
+        start = next((each for each in ranked if each.builder.variant.config.methods), ranked[0])
+        wider = self._widen(start, goal + self._config.margin_db)
+        return wider if self.score(wider, on_long_stream=True) > self.score(ranked[0], True) else ranked[0]
+
+    def shares(self, candidate: Candidate) -> dict[Group, float]:
+        """The error that rounding each group causes on its own."""
+        shares, plan = {}, candidate.plan
+        for bits in {plan.bits(group) for group in plan.groups.all}:
+            search = self._range_search(candidate.builder.variant, plan, bits)
+            found = search.measure([group for group in plan.groups.all if plan.bits(group) == bits])
+            shares |= {group: share for group, share in found.items() if plan.bits(group) == bits}
+        return shares
+
+    @cached_property
+    def samples(self) -> Samples:
+        has_variables = self.calibration.schedule.has_variables
+        return choose_samples(self.expanded, self.observed, has_variables, 16 in self.options.widths, self._config)
+
+    @cached_property
+    def _ranked(self) -> list[Candidate]:
+        """The candidates at the widths that the options dictate, the best first."""
+        variant = Variant(self.expanded, self.observed.plain, self.options, self._config.without(self._config.methods))
+        candidates = [Candidate.of(Builder(variant), variant.first_plan())]
+        if self._restructured is None:
+            return candidates
+        scores = [self._start_scoring(candidates[0])]
+        for variant in self._variants(self._restructured):
+            candidates.append(Candidate.of(Builder(variant), self._search_ranges(variant)))
+            scores.append(self._start_scoring(candidates[-1]))
+        worth = {}
+        for candidate, score in zip(candidates, wait_all(scores), strict=True):
+            config = candidate.builder.variant.config
+            is_slower = config.methods and self._config.uses("merge") and not config.uses("merge")
+            worth[candidate.model] = score - (self._config.worth_slower_db if is_slower else 0)
+        return sorted(candidates, key=lambda candidate: -worth[candidate.model])
+
+    def _restructure(self) -> ModuleOp:
+        """A graph that computes the same and is easier to quantize well, unless a pinned tensor would go."""
+        module = Copy.of(self.expanded).module
+        if self._config.uses("restructure"):
+            steps = [
+                ConditionArithmeticPass(),
+                FoldIntoLayersPass(),
+                SplitLayersPass(),
+                CsePass(),
+                SeparateAccessesPass(),
+            ]
+            if 16 in self.options.widths:  # At 8 bits a second stage would only add ops.
+                steps.insert(0, StageNormalizationsPass())
+            for step in steps:
+                step.apply(make_context(), module)
+        keeps_pins = not self.options.pin or values_by_name(module).keys() >= self.options.pin.keys()
+        return module if keeps_pins else Copy.of(self.expanded).module
+
+    def _variants(self, module: ModuleOp) -> Iterator[Variant]:
+        configs = [self._config, *map(self._config.without, self._config.alternatives)]
+        if self.options.activations == "int16" and not self._config.alternatives:
+            # Once activations are wide the weights set the error, and equalizing makes theirs larger.
+            configs = [self._config.without(frozenset({"equalize"}))]
+        kinds = set()
+        for config in configs:
+            variant = Variant(module, self.observed.tuned, self.options, config)
+            variant = equalized(variant) if config.uses("equalize") else variant
+            kind = variant.module is module, len(variant.sums), len(variant.groups.all)
+            if kind not in kinds:
+                kinds.add(kind)
+                yield variant
+
+    def _search_ranges(self, variant: Variant) -> Plan:
+        plan = variant.first_plan()
+        bits = 16 if self.options.activations == "int16" else 8
+        search = self._range_search(variant, plan, bits)
+        search.measure(
+            [group for group in plan.groups.all if variant.is_free(group, bits) and plan.bits(group) == bits]
+        )
+        plan = search.refine()
+        return self._with_wide_ranges(variant, plan, dict.fromkeys(plan.wide, 1)) if bits == 8 and plan.wide else plan
+
+    def _range_search(self, variant: Variant, plan: Plan, bits: int) -> RangeSearch:
+        if (variant, bits) not in self._range_searches:
+            self._range_searches[variant, bits] = RangeSearch(variant, plan, bits, self.samples, self.calibration)
+        return self._range_searches[variant, bits]
+
+    def _with_wide_ranges(self, variant: Variant, plan: Plan, shares: Mapping[Group, float]) -> Plan:
+        """Gives each group a 16-bit range, searching for those in `shares` that may be short of levels even there."""
+        config, samples = variant.config, self.samples
+        if not config.methods:
+            return plan
+        negligible = 10 ** (-(self.options.floor + config.negligible_db) / 10)
+        samples = samples._replace(screening=samples.refining, refining_runs=samples.refining_runs // 3)
+        search = self._range_searches[variant, 16] = RangeSearch(variant, plan, 16, samples, self.calibration)
+        troubled = [group for group, share in shares.items() if share > negligible and variant.is_free(group, 16)]
+        search.measure([g for g in troubled if config.heavily_cut * span(plan.range(g, 8)) < span(g.observed)])
+        return search.refine(negligible)
+
+    def _widen(self, start: Candidate, goal: float) -> Candidate:
+        variant, shares = start.builder.variant, self.shares(start)
+        plan = self._with_wide_ranges(variant, start.plan, shares)
+        self.calibration.progress.start("choosing widths", 3 + self._config.widenings)
+        candidates: dict[frozenset[Group], Candidate] = {}
+
+        def score(plan: Plan) -> float:
+            self.calibration.progress.advance(1)
+            candidates[plan.wide] = Candidate.of(start.builder, plan)
+            return self.score(candidates[plan.wide], on_long_stream=True)
+
+        return candidates[choose_widths(plan, shares, goal, score, self._config.widenings).wide]
+
+    def score(self, candidate: Candidate, on_long_stream: bool = False) -> float:
+        return self._start_scoring(candidate, on_long_stream)()
+
+    def _start_scoring(self, candidate: Candidate, on_long_stream: bool = False) -> Pending[float]:
+        """The worst output's figure. Slow state gathers rounding errors, so widths also answer to any long stream."""
+        trials, long_stream = [self.samples.judging], self.observed.long_stream
+        if long_stream and (on_long_stream or long_stream.is_covered):
+            trials.append(whole([long_stream.episode]))
+        evaluator, runtime = self.calibration.evaluator, self.options.device.runtimes[0]
+        workers = self.calibration.workers.count if len(trials) == 1 else 1
+        pending = [evaluator.start(candidate.model, trial, runtime, workers) for trial in trials]
+        return lambda: decibels(max(error for errors in wait_all(pending) for error in errors.values()))

@@ -1,0 +1,79 @@
+"""Runs the finished model on all the data, and on every runtime that it is meant for, before it may be written."""
+
+from typing import NamedTuple
+
+from xdsl.dialects.builtin import ModuleOp
+
+from qopt.dialects.errors import QoptError
+from qopt.passes.analysis.timing import step_seconds
+from qopt.runtime.dataset import Episode, spread, total_steps
+from qopt.runtime.engines import RUNTIME_NAMES, is_installed
+from qopt.runtime.evaluator import Errors, Evaluator, Trial, whole
+from qopt.runtime.objective import decibels
+from qopt.runtime.runner import RuntimeRefusal, run_on_blanks
+from qopt.runtime.workers import wait_all
+from qopt.targets import LITERT, Target
+from qopt.targets.target import Runtime
+
+_MICRO_STEPS = 8
+# Runtimes round differently, but only a kernel that is wrong for a model multiplies the energy of its error so.
+_MOST_EXCESS, _NEGLIGIBLE = 8, 1e-4
+
+
+class Accuracy(NamedTuple):
+    """Each output's figure in dB, on the runtime that is worst for it."""
+
+    outputs: dict[str, float]
+    steps: int
+    runtimes: list[Runtime]
+
+    @property
+    def worst(self) -> float:
+        return min(self.outputs.values())
+
+
+def scoring_runtimes(target: Target) -> list[Runtime]:
+    """TFLite Micro is slow, and rounds as LiteRT's own kernels do, so it is only checked against those."""
+    return [runtime for runtime in target.runtimes if runtime != "micro"]
+
+
+def affordable(module: ModuleOp, episodes: list[Episode], is_wide: bool, seconds: float) -> Trial:
+    """All of the episodes, unless they would take longer than this."""
+    steps = seconds / step_seconds(module, int16=is_wide)
+    return whole(episodes if total_steps(episodes) <= steps else spread(episodes, steps))
+
+
+def measure(model: bytes, trial: Trial, target: Target, evaluator: Evaluator) -> Accuracy:
+    runtimes = scoring_runtimes(target)
+    try:
+        errors = wait_all(evaluator.start(model, trial, runtime, evaluator.workers.count) for runtime in runtimes)
+    except RuntimeRefusal as refusal:
+        raise QoptError(f"nothing was written, as {refusal.message}; leave the op at fault to --keep-float") from None
+    if not errors[0]:
+        raise QoptError("the model gives no output on this data, so nothing shows whether it is right")
+    outputs = {name: decibels(max(each[name] for each in errors)) for name in errors[0]}
+    return Accuracy(outputs, total_steps(trial), runtimes)
+
+
+def check_on_micro(model: bytes, trial: Trial, evaluator: Evaluator) -> None:
+    """On a few steps of `trial`, its error must be like that of LiteRT's own kernels."""
+    if not is_installed("micro"):
+        return
+    first, schedule = next(iter(trial)), evaluator.schedule
+    few, main = first.window(first.steps // 2, _MICRO_STEPS), schedule.entries[0]
+    shapes = {port.name: port.shape for port in main.inputs}
+    is_declared = all(shapes.get(name) == stored.shape[1:] for segment in few.segments for name, stored in segment)
+    try:
+        if len(schedule.entries) > 1 or not is_declared:  # It runs only the first signature, at the declared shapes.
+            return evaluator.workers.run(run_on_blanks, model, "micro")
+        micro, litert = wait_all(evaluator.start(model, whole([few]), runtime) for runtime in ("micro", "builtin"))
+        # These few steps may just have been lucky for LiteRT.
+        if _is_worse(micro, litert) and _is_worse(micro, evaluator.errors(model, trial, "builtin")):
+            reached = decibels(max(micro.values()))
+            raise RuntimeRefusal(f"{RUNTIME_NAMES['micro']} gives other results than LiteRT, at only {reached:.0f} dB")
+    except RuntimeRefusal as refusal:
+        raise QoptError(f"nothing was written, as {refusal.message}; try --target {LITERT.name}") from None
+
+
+def _is_worse(errors: Errors, others: Errors) -> bool:
+    return any(error > _MOST_EXCESS * others[name] + _NEGLIGIBLE for name, error in errors.items())
