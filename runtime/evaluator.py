@@ -39,21 +39,24 @@ class Evaluator:
         return self.start(model, trial, runtime, self.workers.count)()
 
     def start(self, model: bytes, trial: Trial, runtime: Runtime = "xnnpack", workers: int = 1) -> Pending[Errors]:
+        errors = self.start_all(model, [trial], runtime, workers)
+        return lambda: errors()[0]
+
+    def start_all(
+        self, model: bytes, trials: Sequence[Trial], runtime: Runtime = "xnnpack", workers: int = 1
+    ) -> Pending[list[Errors]]:
         """Shares the episodes out among so many workers, which changes nothing in the result."""
-        self._run_reference([episode for episode in trial if episode not in self._wanted])
+        episodes = dict.fromkeys(episode for trial in trials for episode in trial)
+        self._run_reference([episode for episode in episodes if episode not in self._wanted])
         known = self._losses.setdefault((sha256(model).digest(), runtime), {})
-        shares = _shared_out([episode for episode in trial if episode not in known], workers)
+        shares = _shared_out([episode for episode in episodes if episode not in known], workers)
         cases = [{episode: self._wanted[episode] for episode in share} for share in shares]
         pending = [self.workers.start(_measure, model, self.schedule, runtime, self._objective, c) for c in cases]
 
-        def wait() -> Errors:
+        def wait() -> list[Errors]:
             for share, losses in zip(shares, wait_all(pending), strict=True):
                 known.update(zip(share, losses, strict=True))
-            totals: _Losses = {}
-            for episode, weight in trial.items():
-                for name, sums in known[episode].items():
-                    totals[name] = totals.get(name, 0) + weight * sums
-            return {name: relative_error(*sums.tolist()) for name, sums in totals.items()}
+            return [_errors(trial, known) for trial in trials]
 
         return wait
 
@@ -64,8 +67,21 @@ class Evaluator:
             self._wanted.update(zip(share, outputs, strict=True))
 
 
+def _errors(trial: Trial, losses: Mapping[Episode, _Losses]) -> Errors:
+    totals: _Losses = {}
+    for episode, weight in trial.items():
+        for name, sums in losses[episode].items():
+            totals[name] = totals.get(name, 0) + weight * sums
+    return {name: relative_error(*sums.tolist()) for name, sums in totals.items()}
+
+
 def _shared_out(episodes: list[Episode], count: int) -> list[list[Episode]]:
-    return [episodes[first::count] for first in range(min(count, len(episodes)))]
+    """Each goes to the share with the fewest steps so far, the longest first."""
+    shares, steps = [[] for _ in episodes[:count]], np.zeros(min(count, len(episodes)))
+    for episode in sorted(episodes, key=lambda episode: -episode.steps):
+        shares[steps.argmin()].append(episode)
+        steps[steps.argmin()] += episode.steps
+    return shares
 
 
 def _record(model: bytes, schedule: Schedule, episodes: Sequence[Episode], folder: str) -> list[_Outputs]:

@@ -39,7 +39,7 @@ class SearchConfig:
     stretch_share: float = 0.65
     """Of a sample, the part that is one long stretch."""
     rare_excess: float = 2.5
-    """How many times its usual peak a tensor has to reach for those steps to be in every sample."""
+    """How many times its usual peak a tensor has to reach for those steps to be judged apart."""
     rare_windows: int = 2
 
     least_promise: float = 0.12

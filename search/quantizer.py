@@ -71,10 +71,9 @@ def _attempts(module: ModuleOp, calibration: Calibration, options: Options) -> I
     first = _check(search, search.best(options.floor))
     yield first
     if options.activations == "mixed":
-        # The sample was too kind by this much, or the search saw only the fastest runtime.
-        optimism = search.score(first.candidate) - first.accuracy.worst
-        if search.score(first.candidate) >= options.floor:
-            yield _check(search, search.best(search.score(first.candidate) + optimism))
+        promised = search.score(first.candidate)
+        if promised >= options.floor:  # The sample, or the one runtime that the search uses, was too kind.
+            yield _check(search, search.best(promised + options.floor - first.accuracy.worst))
         search = Search(module, calibration, replace(options, activations="int16"))
         yield _check(search, search.best(options.floor))
 

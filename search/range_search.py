@@ -104,8 +104,8 @@ class RangeSearch:
             if term.total in groups:
                 groups.append(group)
         model = self._rounding_only(groups, self._plan_with({unit: ranges}))
-        pending = [self._evaluator.start(model, trial) for trial in trials]
-        return lambda: min(sum(sum(errors.values()) for errors in wait_all(pending)), _WORST_ERROR)
+        pending = self._evaluator.start_all(model, trials)
+        return lambda: min(sum(sum(errors.values()) for errors in pending()) / len(trials), _WORST_ERROR)
 
     def _rounding_only(self, groups: list[Group], plan: Plan) -> bytes:
         variant = self._variant

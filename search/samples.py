@@ -1,6 +1,7 @@
 """Shares out the data, and the time that an effort allows, among the trials of a search."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from functools import partial
 from typing import NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
@@ -17,12 +18,11 @@ _RESTART_SHARE = 0.3
 
 
 class Samples(NamedTuple):
-    """Parts of the data that calibration saw. The error on a list of trials is the sum of those on each."""
+    """Parts of the data that calibration saw. A model has to do well on each trial of a list."""
 
     screening: list[Trial]
     refining: list[Trial]
-    judging: Trial
-    """Weighted so that its error estimates that on all the data."""
+    judging: list[Trial]
     screening_runs: int
     refining_runs: int
 
@@ -34,39 +34,33 @@ def choose_samples(
     # Only a new interpreter resets variables. On short sequences that takes longer than running them.
     restart = load * _RESTART_SHARE * len(episodes) / total_steps(episodes) if has_variables else 0
     step, slowest_step = max(step_seconds(module), restart), max(step_seconds(module, int16=may_be_wide), restart)
+    known, statistics = set(episodes), observed.tuned or observed.plain
+    peaks = [found.peak for found in statistics.values() if found.peak and found.peak.episode in known]
+
+    def trials(steps: float, choose: Callable[[list[Episode], float], list[Episode]]) -> list[Trial]:
+        usual = episodes if total_steps(episodes) <= steps else choose(episodes, steps)
+        chosen = [whole(usual)]
+        if rare := _rare_windows(peaks, steps, config):
+            # Half of this trial is rare steps. Alone they might be too quiet at the outputs to judge by.
+            chosen.append({**dict.fromkeys(usual, total_steps(rare) / total_steps(usual)), **whole(rare)})
+        if observed.long_stream and observed.long_stream.is_covered:
+            chosen.append(whole([observed.long_stream.episode]))
+        return chosen
+
+    def runs(trials: list[Trial], seconds: float, least: int) -> int:
+        steps = total_steps({episode for trial in trials for episode in trial})
+        return max(int(seconds / (step * steps + load)), least)
+
+    windows = partial(_windows, config=config)
+    screening, refining = (trials(s / step, windows) for s in (config.screening_seconds, config.refining_seconds))
     judged_steps = min(config.judging_seconds / step_seconds(module), config.most_judging_seconds / slowest_step)
-    known = set(episodes)
-    peaks = [
-        found.peak
-        for found in (observed.tuned or observed.plain).values()
-        if found.peak and found.peak.episode in known
-    ]
-
-    def sample(seconds: float) -> Trial:
-        steps = seconds / step
-        if total_steps(episodes) <= steps:
-            return whole(episodes)
-        return whole([*_windows(episodes, steps, config), *_rare_windows(peaks, steps, config)])
-
-    screening, refining = [sample(config.screening_seconds)], [sample(config.refining_seconds)]
-    screening_runs = config.search_seconds / 2 / (step * total_steps(screening[0]) + load)
-    refining_runs = max(config.search_seconds / (step * total_steps(refining[0]) + load), config.least_refinements)
-    if observed.long_stream and observed.long_stream.is_covered:
-        for trials in (screening, refining):
-            trials.append(whole([observed.long_stream.episode]))
-        refining_runs /= 3
-    judging = stratified(episodes, peaks, judged_steps, config)
-    return Samples(screening, refining, judging, max(int(screening_runs), config.least_screenings), int(refining_runs))
-
-
-def stratified(episodes: list[Episode], peaks: Iterable[Peak], steps: float, config: SearchConfig) -> Trial:
-    """The rare steps count once each, and an even spread of the others stands for all of those."""
-    if total_steps(episodes) <= steps:
-        return whole(episodes)
-    rare = whole(_rare_windows(peaks, steps, config))
-    usual = [episode for episode in episodes if episode not in rare] or episodes
-    chosen = spread(usual, steps)
-    return {**dict.fromkeys(chosen, total_steps(usual) / total_steps(chosen)), **rare}
+    return Samples(
+        screening,
+        refining,
+        trials(judged_steps, spread),
+        runs(screening, config.search_seconds / 2, config.least_screenings),
+        runs(refining, config.search_seconds, config.least_refinements),
+    )
 
 
 def _rare_windows(peaks: Iterable[Peak], sample_steps: float, config: SearchConfig) -> list[Episode]:

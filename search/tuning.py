@@ -1,9 +1,10 @@
 """The search.
 
 Minimum and maximum on the graph as it came is the first candidate. Each variant of the restructured graph gives
-another: its ranges are searched by simulation, and its weights are rounded for the data. All are built and run on a
-sample of the data, and the one whose worst output is best wins. If widths are mixed and it misses the goal, groups are
-widened to 16 bits, those that remove most error for their cost first, until it does not.
+another: its ranges are searched by simulation, and its weights are rounded for the data. If none beats the first, one
+without headroom is added, since headroom only costs on the data itself. All are run on a sample of the data, and the
+one whose worst output is best wins. If widths are mixed and it misses the goal, groups are widened to 16 bits, those
+that remove most error for their cost first, until it does not.
 """
 
 from collections.abc import Iterator, Mapping
@@ -28,8 +29,9 @@ from qopt.passes.scales.recorded import span
 from qopt.passes.state.separate_accesses import SeparateAccessesPass
 from qopt.runtime.evaluator import whole
 from qopt.runtime.objective import decibels
-from qopt.runtime.workers import Pending, wait_all
+from qopt.runtime.workers import Pending
 from qopt.search.candidates import Builder
+from qopt.search.config import SearchConfig
 from qopt.search.equalization import equalized
 from qopt.search.options import Options
 from qopt.search.pins import values_by_name
@@ -90,20 +92,24 @@ class Search:
     @cached_property
     def _ranked(self) -> list[Candidate]:
         """The candidates at the widths that the options dictate, the best first."""
-        variant = Variant(self.expanded, self.observed.plain, self.options, self._config.without(self._config.methods))
-        candidates = [Candidate.of(Builder(variant), variant.first_plan())]
+        config = self._config
+        plain = Variant(self.expanded, self.observed.plain, self.options, config.without(config.methods))
+        candidates = [Candidate.of(Builder(plain), plain.first_plan())]
         if self._restructured is None:
             return candidates
-        scores = [self._start_scoring(candidates[0])]
-        for variant in self._variants(self._restructured):
-            candidates.append(Candidate.of(Builder(variant), self._search_ranges(variant)))
-            scores.append(self._start_scoring(candidates[-1]))
-        worth = {}
-        for candidate, score in zip(candidates, wait_all(scores), strict=True):
-            config = candidate.builder.variant.config
-            is_slower = config.methods and self._config.uses("merge") and not config.uses("merge")
-            worth[candidate.model] = score - (self._config.worth_slower_db if is_slower else 0)
-        return sorted(candidates, key=lambda candidate: -worth[candidate.model])
+        least = self._start_scoring(candidates[0])
+        if self.options.activations == "int16" and not config.alternatives:
+            # Once activations are wide the weights set the error, and equalizing makes theirs larger.
+            config = config.without(frozenset({"equalize"}))
+        candidates += self._tune(self._restructured, [config, *map(config.without, config.alternatives)])
+        if least() > max(map(self.score, candidates[1:])) and config.uses("headroom"):
+            candidates += self._tune(self._restructured, [config.without(frozenset({"headroom"}))])
+        return sorted(candidates, key=self._worth, reverse=True)
+
+    def _worth(self, candidate: Candidate) -> float:
+        config = candidate.builder.variant.config
+        is_slower = config.methods and self._config.uses("merge") and not config.uses("merge")
+        return self.score(candidate) - (self._config.worth_slower_db if is_slower else 0)
 
     def _restructure(self) -> ModuleOp:
         """A graph that computes the same and is easier to quantize well, unless a pinned tensor would go."""
@@ -123,11 +129,8 @@ class Search:
         keeps_pins = not self.options.pin or values_by_name(module).keys() >= self.options.pin.keys()
         return module if keeps_pins else Copy.of(self.expanded).module
 
-    def _variants(self, module: ModuleOp) -> Iterator[Variant]:
-        configs = [self._config, *map(self._config.without, self._config.alternatives)]
-        if self.options.activations == "int16" and not self._config.alternatives:
-            # Once activations are wide the weights set the error, and equalizing makes theirs larger.
-            configs = [self._config.without(frozenset({"equalize"}))]
+    def _tune(self, module: ModuleOp, configs: list[SearchConfig]) -> Iterator[Candidate]:
+        """A candidate for each of these that makes a difference to the graph or its groups."""
         kinds = set()
         for config in configs:
             variant = Variant(module, self.observed.tuned, self.options, config)
@@ -135,7 +138,7 @@ class Search:
             kind = variant.module is module, len(variant.sums), len(variant.groups.all)
             if kind not in kinds:
                 kinds.add(kind)
-                yield variant
+                yield Candidate.of(Builder(variant), self._search_ranges(variant))
 
     def _search_ranges(self, variant: Variant) -> Plan:
         plan = variant.first_plan()
@@ -182,10 +185,9 @@ class Search:
 
     def _start_scoring(self, candidate: Candidate, on_long_stream: bool = False) -> Pending[float]:
         """The worst output's figure. Slow state gathers rounding errors, so widths also answer to any long stream."""
-        trials, long_stream = [self.samples.judging], self.observed.long_stream
-        if long_stream and (on_long_stream or long_stream.is_covered):
-            trials.append(whole([long_stream.episode]))
-        evaluator, runtime = self.calibration.evaluator, self.options.device.runtimes[0]
-        workers = self.calibration.workers.count if len(trials) == 1 else 1
-        pending = [evaluator.start(candidate.model, trial, runtime, workers) for trial in trials]
-        return lambda: decibels(max(error for errors in wait_all(pending) for error in errors.values()))
+        trials, long_stream = self.samples.judging, self.observed.long_stream
+        if long_stream and on_long_stream:
+            trials = [*trials, whole([long_stream.episode])]
+        calibration, runtime = self.calibration, self.options.device.runtimes[0]
+        pending = calibration.evaluator.start_all(candidate.model, trials, runtime, calibration.workers.count)
+        return lambda: decibels(max(error for errors in pending() for error in errors.values()))

@@ -42,7 +42,10 @@ def large_beside_small():
     def compute(x, state):
         large, small = state.unpack(0)
         small = (x + small * 0.01).apply("tanh")
-        return {"y": small.dense(weights(4, SIZE)), "next": x.trace.pack([large * 0.5 + x * 10, small], 0)}
+        return {
+            "y": small.dense(weights(4, SIZE)) + large.dense(weights(4, SIZE) / 100),
+            "next": x.trace.pack([large * 0.5 + x * 10, small], 0),
+        }
 
     return build(compute, state=(2, 1, SIZE))
 

@@ -122,17 +122,18 @@ def test_a_rare_loud_sequence_is_not_clipped(loud):
 
     original = model(function(compute, {"x": X, "h": ROW}))
     result = quantize(original, {"x": data}, activations="int8")
-    assert figures(original, result.model, {"x": data[loud : loud + 1]}, pairs={"h": "next"})["y"] > 20
+    assert figures(original, result.model, {"x": data[loud, None]}, pairs={"h": "next"})["y"] > 25
     assert (result.summary.held_out_sqnr_db is None) == (loud != 3)
 
 
 def test_held_out_data_changes_nothing_in_the_model():
-    original = model(
-        function(lambda x, h: {"y": (x + h).dense(weights(4, WIDTH)), "next": x * 0.5}, {"x": X, "h": ROW})
-    )
+    def compute(x, h):
+        return {"y": (x * x * x + h).apply("tanh").dense(weights(4, WIDTH)), "next": x * 0.5}
+
+    original = model(function(compute, {"x": X, "h": ROW}))
     other = X.copy()
     other[4] = X[4, ::-1] * 0.1
-    first, second = (quantize(original, {"x": data}, without={"headroom"}) for data in (X, other))
+    first, second = (quantize(original, {"x": data}) for data in (X, other))
     assert first.model == second.model
     assert first.summary.held_out_steps == 24
     assert second.summary.held_out_sqnr_db == pytest.approx(
