@@ -17,11 +17,13 @@ from qopt import api
 from qopt.search.config import METHODS
 
 TIMES_AS_LONG = 50
+NO_FLOOR = -100  # The tables show poor results too.
 
 
 def quantized(case: Path, **options: Any) -> api.Quantized:
     state = json.loads((case / "case.json").read_text())["state"]
-    return api.quantize(case / "model.tflite", case / "calibration.npz", state=state, **options)
+    floor = {"target_sqnr": NO_FLOOR} if "activations" in options else {}
+    return api.quantize(case / "model.tflite", case / "calibration.npz", state=state, **options, **floor)
 
 
 def score(case: Path, result: api.Quantized) -> float:

@@ -11,7 +11,7 @@ from xdsl.ir import Operation, SSAValue
 from qopt.dialects.context import make_context
 from qopt.dialects.quant import params_of
 from qopt.dialects.tensors import dense, is_float, with_element_type
-from qopt.dialects.tfl import DequantizeOp, QConstOp, QuantizeOp, constant_value, interface
+from qopt.dialects.tfl import CastOp, DequantizeOp, QConstOp, QuantizeOp, constant_value, interface
 from qopt.dialects.traits import Linear, trait
 from qopt.formats.flatbuffer import export_model
 from qopt.numerics.affine import along_axis
@@ -114,7 +114,7 @@ def _converts(op: Operation) -> bool:
 
 def _keep_stored_operand(op: Operation) -> None:
     """A cast reads the integers themselves, say to index a table, so its operand has to stay rounded."""
-    if op.name == "tfl.cast" and (params := params_of((value := op.operands[0]).type)):
+    if isinstance(op, CastOp) and (params := params_of((value := op.operands[0]).type)):
         edit.retype(value, with_element_type(value.type, f32))
         stored = edit.add_pair(value, params)
         edit.set_operand(op, 0, stored)

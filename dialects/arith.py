@@ -8,6 +8,3 @@ from qopt.dialects.operation import create_op
 
 def constant(value: DenseIntOrFPElementsAttr, location: LocationAttr | None = None) -> ConstantOp:
     return create_op(ConstantOp, (), [value.type], {"value": value}, {}, location)
-
-
-ConstantOp.of = staticmethod(constant)  # pyright: ignore[reportAttributeAccessIssue]

@@ -78,6 +78,7 @@ def _set_up(parent: int) -> None:
     # The runtimes' C++ logs to standard error. Users see only what `runner` quotes of it.
     with TemporaryFile() as log:
         os.dup2(log.fileno(), 2)
+    sys.stderr = sys.__stderr__  # The pool needs a real file here, which a notebook's stream is not.
     threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
 
 

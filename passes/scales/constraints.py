@@ -6,6 +6,7 @@ from typing import cast
 from xdsl.dialects.builtin import StringAttr
 from xdsl.ir import Operation
 
+from qopt.dialects import tfl
 from qopt.dialects.tensors import is_float, shape_of
 from qopt.dialects.tfl import constant_value
 from qopt.dialects.traits import Coefficients, Compares, Quantizable, Rearranges, Recurrent, SameScale, Weighted, trait
@@ -27,7 +28,7 @@ def is_quantizable(op: Operation) -> bool:
 
 def is_wrapped(op: Operation) -> bool:
     """Whether `op` is the body of a `tfl.custom_tf`, which stands for it."""
-    return cast(Operation, op.parent_op()).name == "tfl.custom_tf"
+    return isinstance(op.parent_op(), tfl.CustomTfOp)
 
 
 def shares_scale(op: Operation, rules: Rules = SAFE) -> bool:

@@ -140,6 +140,11 @@ class Propagation:
         if params.axis is not None:
             self._share_channels(op, operands[0].params)
             return True
+        if self.policy.rules.protect_ranges and len(op.operands) > 1 and len(results) == 1:
+            # One operand's range says nothing of the others', which may have given theirs up to the result's.
+            wanted = results[0].params
+            if wanted and wanted.axis is None and sum(is_float(type_) for type_ in op.operand_types) > 1:
+                params = params if covers(params, *wanted.bounds) else wanted
         rescales = not must_share(op, params, self.policy.rules)
         given = [scale.params for scale in operands if scale.given and scale.params] if rescales else []
         if len(given) > 1 and source in operands:

@@ -168,7 +168,7 @@ class Traced(NDArrayOperatorsMixin):
 
     def unpack(self, axis: int) -> list["Traced"]:
         count, type_ = self.dims[axis], tensor_type(self.dims[:axis] + self.dims[axis + 1 :], self.element)
-        op = tfl.op_class("tfl.unpack").build([self.value], [type_] * count, self.trace.location, axis=axis, num=count)
+        op = tfl.UnpackOp.build([self.value], [type_] * count, self.trace.location, axis=axis, num=count)
         self.trace.insert(op)
         return [self.trace(result) for result in op.results]
 

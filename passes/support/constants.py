@@ -6,7 +6,7 @@ import numpy as np
 from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, IntegerType
 from xdsl.ir import Attribute, Operation, SSAValue
 
-from qopt.dialects.arith import ConstantOp
+from qopt.dialects import arith
 from qopt.dialects.quant import params_of
 from qopt.dialects.tensors import dense_from_bytes, is_float, to_array, with_element_type
 from qopt.dialects.tfl import QConstOp, constant_value
@@ -55,7 +55,7 @@ def dequantized_constant(value: SSAValue, type_: Attribute) -> Operation:
     """The float constant that the `tfl.pseudo_qconst` behind `value` stands for."""
     old = cast(Operation, value.owner)
     stored, params = _compacted(cast(np.ndarray, constant_value(value)), cast(QuantParams, params_of(value.type)))
-    constant = ConstantOp.of(dense_from_bytes(type_, params.dequantize(stored).tobytes()), old.location)
+    constant = arith.constant(dense_from_bytes(type_, params.dequantize(stored).tobytes()), old.location)
     constant.attributes = {name: attr for name, attr in old.attributes.items() if name != edit.VOLATILE}
     return constant
 

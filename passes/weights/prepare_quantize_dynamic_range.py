@@ -10,7 +10,7 @@ from xdsl.ir import Operation, SSAValue, Use
 from xdsl.passes import ModulePass
 from xdsl.traits import IsTerminator
 
-from qopt.dialects.arith import ConstantOp
+from qopt.dialects import arith
 from qopt.dialects.quantfork import StatsOp
 from qopt.dialects.tensors import dense_from_bytes, is_absent, with_element_type
 from qopt.dialects.tfl import DequantizeOp, TflOp
@@ -37,7 +37,7 @@ def _store_as_half(constant: SSAValue, values: np.ndarray, uses: list[Use]) -> N
     source = cast(Operation, constant.owner)
     values = without_repeats(values)
     halves = values.clip(-_HALF_MAX, _HALF_MAX, out=np.empty(values.shape, np.float16))
-    half = ConstantOp.of(dense_from_bytes(with_element_type(constant.type, f16), halves.tobytes()), source.location)
+    half = arith.constant(dense_from_bytes(with_element_type(constant.type, f16), halves.tobytes()), source.location)
     half.attributes.update(source.attributes)
     dequantize = DequantizeOp.of(half.results[0], source.location)
     edit.insert_after(source, half)
@@ -83,7 +83,7 @@ class PrepareQuantizeDynamicRangePass(ModulePass):
             tidy(function)
         kept = set(matching_ops(op, self.keep_float))
         for function in edit.functions(op):
-            constants = [inner.results[0] for inner in edit.ops_in(function) if type(inner) is ConstantOp]
+            constants = [inner.result for inner in edit.ops_in(function) if isinstance(inner, arith.ConstantOp)]
             plans = [(constant, self._uses_to_narrow(constant, customs, kept)) for constant in constants]
             narrow = _store_as_half if self.enable_float16_quantization else self._store_as_integers
             for constant, uses in plans:

@@ -97,6 +97,31 @@ def test_a_clamp_does_not_clip_its_operand_for_other_users(runtime, bits):
     np.testing.assert_allclose([clamped[0], rest[0]], [x.clip(0, 6), np.minimum(x, 0)], atol=20 / 2**bits)
 
 
+def test_a_narrow_operand_does_not_decide_for_a_wide_one():
+    text = f"""!f = tensor<1x9xf32>
+    func.func @main(%x: !f) -> (!f, !f) {{
+      {with_statistics("a", "x", -8, 8)}
+      %0 = "tfl.logistic"(%a) : (!f) -> !f
+      {with_statistics("unit", "0", 0, 1)}
+      %1 = "tfl.abs"(%a) : (!f) -> !f
+      {with_statistics("size", "1", 0, 8)}
+      %2 = "tfl.maximum"(%unit, %size) : (!f, !f) -> !f
+      {with_statistics("greater", "2", 0, 8)}
+      %3 = tfl.sub %a, %a {{fused_activation_function = "NONE"}} : !f
+      {with_statistics("zero", "3", 0, 1)}
+      %4 = "tfl.maximum"(%greater, %zero) : (!f, !f) -> !f
+      {with_statistics("greatest", "4", 0, 8)}
+      %5 = "tfl.minimum"(%unit, %unit) : (!f, !f) -> !f
+      {with_statistics("half", "5", 0, 1)}
+      %6 = "tfl.minimum"(%half, %zero) : (!f, !f) -> !f
+      {with_statistics("least", "6", 0, 0)}
+      return %greatest, %least : !f, !f
+    }}"""
+    x = np.linspace(-8, 8, 9, dtype=np.float32)[None]
+    greatest, _ = run_steps(run_passes(parse(text), six_passes(8)), "builtin", [[x]])
+    np.testing.assert_allclose(greatest[0], np.maximum(abs(x), 0.5), atol=0.1)
+
+
 def delay(reads, assigned):
     """Returns the last input. Each read, and the assigned value, is rounded to a type unless that is None."""
 

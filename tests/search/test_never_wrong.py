@@ -1,8 +1,10 @@
 """A run is refused, or every output of its model is as good as the summary says."""
 
+import contextlib
 import re
 import subprocess
 import sys
+from io import StringIO
 
 import numpy as np
 import pytest
@@ -286,3 +288,9 @@ def test_calls_from_busy_threads_finish_and_leave_the_host_as_it_was(tmp_path):
     (tmp_path / "script.py").write_text(script)
     run = subprocess.run([sys.executable, "script.py"], cwd=tmp_path, capture_output=True, text=True, timeout=120)
     assert (run.returncode, run.stderr) == (0, "still heard\n")
+
+
+def test_standard_error_need_not_be_a_file():
+    source = model(function(lambda x: x.dense(weights(4, WIDTH)), {"x": X}))
+    with contextlib.redirect_stderr(StringIO()):
+        assert quantize(source, np.random.default_rng(0).normal(size=(64, *X))).summary.target_met
