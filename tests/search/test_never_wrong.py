@@ -293,4 +293,4 @@ def test_calls_from_busy_threads_finish_and_leave_the_host_as_it_was(tmp_path):
 def test_standard_error_need_not_be_a_file():
     source = model(function(lambda x: x.dense(weights(4, WIDTH)), {"x": X}))
     with contextlib.redirect_stderr(StringIO()):
-        assert quantize(source, np.random.default_rng(0).normal(size=(64, *X))).summary.target_met
+        assert quantize(source, np.random.default_rng(0).normal(size=(64, 1, WIDTH))).summary.target_met
