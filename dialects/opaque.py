@@ -3,7 +3,7 @@
 from functools import cache
 from typing import Any
 
-from xdsl.ir import BuiltinAttribute, Data, OpTraits, TypeAttribute
+from xdsl.ir import Attribute, BuiltinAttribute, Data, OpTraits, TypeAttribute
 from xdsl.parser import AttrParser
 from xdsl.printer import Printer
 from xdsl.traits import IsTerminator, NoTerminator
@@ -24,6 +24,18 @@ class OpaqueAttr(Data[str], BuiltinAttribute):
         printer.print_string(self.data)
 
     print_builtin = print_parameter
+
+
+class OpaqueConstant(OpaqueAttr):
+    """A constant whose elements are not at hand as numbers: strings, a sparse literal, or a missing resource."""
+
+    type: Attribute
+
+    @staticmethod
+    def of(literal: str, type_: Attribute) -> "OpaqueConstant":
+        constant = OpaqueConstant(f"{literal} : {type_}")
+        constant.type = type_
+        return constant
 
 
 class OpaqueType(OpaqueAttr, TypeAttribute):

@@ -13,6 +13,7 @@ from xdsl.printer import Printer
 from xdsl.utils.exceptions import VerifyException
 
 from qopt.dialects.floats import FLOAT, float_text, parse_double
+from qopt.dialects.quantfork import cast_ops
 from qopt.dialects.tensors import element_type, shape_of, with_element_type
 from qopt.numerics.params import Blocks, QuantParams, Storage
 
@@ -107,7 +108,7 @@ class CalibratedType(Data[tuple[float, float]], TypeAttribute):
             raise VerifyException(f"calibrated minimum {low} must be less than the maximum {high}")
 
 
-QUANT = Dialect("quant", [], [UniformType, CalibratedType])
+QUANT = Dialect("quant", cast_ops("quant"), [UniformType, CalibratedType])
 
 
 def params_of(type_: Attribute) -> QuantParams | None:
@@ -122,10 +123,16 @@ def quantized_type(like: Attribute, params: QuantParams) -> Attribute:
 
 
 def checked_tensor(type_: Attribute) -> Attribute:
-    """A tensor type from a text, verified. An old converter gave depthwise biases their filter's axis, 3, for 0."""
-    params = params_of(type_)
-    if params and (params.axis, params.storage.bits, shape_of(type_)) == (3, 32, params.shape):
+    """A tensor type from a text, verified, and put right where LiteRT's own files are loose."""
+    params, shape = params_of(type_), shape_of(type_)
+    if params is None or params.axis is None or shape is None or params.fits(shape):
+        return type_
+    if (params.axis, params.storage.bits, shape) == (3, 32, params.shape):
+        # An old converter gave depthwise biases their filter's axis.
         return quantized_type(type_, params._replace(axis=0))
+    if params.shape == (1,) and params.axis < len(shape) and not params.blocks:
+        # Runtimes apply a lone scale to the whole tensor, whatever its axis.
+        return quantized_type(type_, params._replace(axis=None))
     verify_axis(type_)
     return type_
 
@@ -156,9 +163,10 @@ def _verify_width(bits: int) -> None:
 
 def _verify_zero_points(storage: Storage, zero_points: Sequence[int]) -> None:
     whole = Storage.of(storage.bits, storage.signed)
+    # LiteRT's own tests give i8 the zero points of u8, so those are let through, though not into a model.
+    highest = 255 if storage.bits == 8 else min(whole.max, (1 << 63) - 1)
     for zero_point in min(zero_points), max(zero_points):
-        # LiteRT's own tests give i8 the zero point 128, so that one is let through, though not into a model.
-        if not whole.min <= zero_point <= min(whole.max, (1 << 63) - 1) and (zero_point, whole.max) != (128, 127):
+        if not whole.min <= zero_point <= highest:
             raise VerifyException(f"zero point {zero_point} is outside {_range(whole)}")
 
 

@@ -1,11 +1,12 @@
-"""The `quantfork` dialect: ranges recorded by calibration."""
+"""The `quantfork` dialect: ranges recorded by calibration, and casts."""
 
 import struct
 from math import prod
 from typing import cast
 
 from xdsl.dialects.builtin import AnyFloat, DenseIntOrFPElementsAttr, IntegerAttr, LocationAttr, f32
-from xdsl.ir import Attribute, Dialect, OpTraits, SSAValue
+from xdsl.ir import Attribute, Dialect, Operation, OpTraits, SSAValue
+from xdsl.traits import Pure
 from xdsl.utils.exceptions import VerifyException
 
 from qopt.dialects.operation import PlainOp
@@ -71,4 +72,18 @@ def _float_shape(attr: Attribute | None) -> tuple[int, ...] | None:
     return None
 
 
-QUANTFORK = Dialect("quantfork", [StatsOp], [])
+class CastOp(PlainOp):
+    """A conversion in TensorFlow's spelling or MLIR's, which passes carry along: to, from or of stored integers."""
+
+    traits = OpTraits(lambda: (Pure(),))
+
+    def verify_(self) -> None:
+        if len(self.operands) != 1 or len(self.results) != 1 or self.regions:
+            raise VerifyException("takes one operand, gives one result and has no regions")
+
+
+def cast_ops(dialect: str) -> list[type[Operation]]:
+    return [type("CastOp", (CastOp,), {"name": f"{dialect}.{name}"}) for name in ("qcast", "dcast", "scast")]
+
+
+QUANTFORK = Dialect("quantfork", [StatsOp, *cast_ops("quantfork")], [])

@@ -25,6 +25,7 @@ from qopt.dialects.tfl.conversions import DequantizeOp as DequantizeOp
 from qopt.dialects.tfl.variables import VarHandleOp as VarHandleOp
 from qopt.dialects.tfl.variables import ReadVariableOp as ReadVariableOp
 from qopt.dialects.tfl.variables import AssignVariableOp as AssignVariableOp
+from qopt.dialects.tfl.control import ControlNodeOp as ControlNodeOp
 from qopt.dialects.tfl.composite import CompositeOp as CompositeOp
 
 ATTRIBUTES: list[type[Attribute]]
@@ -621,12 +622,6 @@ class ConcatenationOp(CatalogOp):
     output: OpResult
     @classmethod
     def build(cls, operands: Sequence[SSAValue], result_types: Sequence[Attribute], location: LocationAttr | None = None, *, axis: int | Attribute = ..., fused_activation_function: str | Attribute = ...) -> Self: ...
-
-class ControlNodeOp(CatalogOp):
-    """`tfl.control_node`"""
-    controls: Sequence[SSAValue]
-    output: OpResult
-    outputs: Sequence[OpResult]
 
 class Conv2DOp(CatalogOp):
     """`tfl.conv_2d`"""

@@ -14,16 +14,18 @@ from qopt.dialects.tfl.builtins import members
 
 
 class ConstBytesAttr(Data[bytes | memoryview], SpacedOpaqueSyntaxAttribute):
-    """`#tfl<const_bytes : "0x00FF">`"""
+    """`#tfl<const_bytes : "0x00FF">`. A string that does not start with `0x` stands for its own bytes."""
 
     name = "tfl.const_bytes"
 
     @classmethod
     def parse_parameter(cls, parser: AttrParser) -> bytes:
         parser.parse_punctuation(":")
-        start = parser.pos
+        start, text = parser.pos, parser.parse_optional_str_literal()
+        if text is None:
+            return parser.parse_bytes_literal()
         try:
-            return bytes.fromhex(parser.parse_str_literal().removeprefix("0x"))
+            return bytes.fromhex(text[2:]) if text.startswith("0x") else text.encode()
         except ValueError:
             parser.raise_error('expected pairs of hex digits, as in "0x00FF"', start)
 

@@ -3,13 +3,13 @@
 import re
 from functools import cache
 
-from qopt.dialects.tfl import catalog, composite, conversions, core, float_ops, variables
+from qopt.dialects.tfl import catalog, composite, control, conversions, core, float_ops, variables
 from qopt.dialects.tfl.base import CatalogOp, IRDLTflOp, OpSpec, TflOp
 from qopt.dialects.tfl.builtins import builtin_names
 
 WRITTEN_OUT: dict[str, type[TflOp]] = {
     value.name: value
-    for module in (core, conversions, variables, composite)
+    for module in (core, conversions, variables, control, composite)
     for name, value in vars(module).items()
     if name.endswith("Op") and value.__module__ == module.__name__
 }

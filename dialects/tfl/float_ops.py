@@ -46,7 +46,6 @@ _ROWS = [
     OpSpec("blockwise_quantize", "input", results=3, properties="block_shape range_dilation? scale_type symmetric?"),
     OpSpec("blockwise_dequantize", "input scales zero_points?", properties="block_shape symmetric?"),
     OpSpec("poly_call", "inputs*", results=None, effects=None, regions=None),
-    OpSpec("control_node", "controls*", results=None, effects=None, regions=1),
     OpSpec("custom_tf", "inputs*", results=None, effects=None, regions=1),
     OpSpec("NumericVerify", "input ref", effects=None, properties="log_if_failed? tolerance?"),
 ]

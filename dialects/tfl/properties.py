@@ -79,7 +79,7 @@ _CONSTRAINTS: dict[str, Constraint] = {
     **dict.fromkeys(("string", "bytes", "custom_code", "session_init_function"), _STRING),
     **dict.fromkeys(
         ("value", "compressed_data"),
-        ("a constant tensor", lambda attr: type(attr) in (builtin.DenseIntOrFPElementsAttr, OpaqueAttr)),
+        ("a constant tensor", lambda attr: isinstance(attr, builtin.DenseIntOrFPElementsAttr | OpaqueAttr)),
     ),
 }
 

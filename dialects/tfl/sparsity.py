@@ -55,6 +55,7 @@ def _parse_list(parser: AttrParser, *key: str) -> tuple[int, ...]:
 
 
 def _parse_dimension(parser: AttrParser) -> Dimension:
+    parser.parse_optional_characters("#tfl.dimension_metadata")
     with parser.in_angle_brackets():
         _parse_key(parser, "format")
         kind = parse_member(parser, "DimensionType")

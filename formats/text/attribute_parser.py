@@ -14,19 +14,21 @@ from xdsl.utils.exceptions import VerifyException
 from xdsl.utils.lexer import Input
 from xdsl.utils.mlir_lexer import MLIRTokenKind
 
-from qopt.dialects.opaque import OpaqueAttr, OpaqueType
+from qopt.dialects.opaque import OpaqueAttr, OpaqueConstant, OpaqueType
 from qopt.dialects.quant import checked_tensor
 from qopt.formats.text.dense import holds_numbers, parse_dense
 from qopt.formats.text.lexer import GAP, STRING, SUFFIX, Lexer
 
 MAX_NESTING = 256
 MAX_ALIAS_GROWTH = 1 << 22
+METADATA = rf'\{{-#((?:[^"#/]++|{STRING}|//.*)*+)#-\}}'
 
 _FRAMES_PER_LEVEL = 16
 _DENSE = re.compile(rf'{GAP}<{GAP}((?:[^>"/]++|"(?:[^"\\\n]++|\\.)*+"|//[^\n]*+)*+)>')
 _BRACKET = re.compile(rf'(?:[^][<>(){{}}"-]++|->?|{STRING})*+([][<>(){{}}])')
 _STRINGS = re.compile(rf"(?:[][,\s]|{STRING})*+")
 _KEYWORD = re.compile(r"<\s*(\w+)")
+_DIMENSIONS = MLIRTokenKind.INTEGER_LIT, MLIRTokenKind.QUESTION
 
 T = TypeVar("T")
 
@@ -47,6 +49,7 @@ class AttributeParser(Parser):
         self._extents: dict[str, _Extent] = {}
         self._read_ahead: dict[int, int] = {}
         self._is_reading_ahead = False
+        self._resources: dict[tuple[str, Attribute], Attribute] = {}
 
     def nested(self, parse: Callable[[], T]) -> T:
         """Parses one level down, and places any complaint of a verifier at the start of what was parsed."""
@@ -97,6 +100,17 @@ class AttributeParser(Parser):
             raise VerifyException(f"dimension {length} does not fit 64 bits")
         return length
 
+    def parse_dimension_list(self) -> list[int]:
+        """Leaves the last `x` unread, as xDSL does, but also where white space follows it."""
+        dims = []
+        while self._current_token.kind in _DIMENSIONS:
+            dims.append(self.parse_shape_dimension())
+            end = self.pos
+            if self._parse_optional_shape_delimiter() is None or self._current_token.kind not in _DIMENSIONS:
+                self._resume_from(end)
+                break
+        return dims
+
     def _parse_tensor_attrs(self) -> Any:
         return checked_tensor(super()._parse_tensor_attrs())
 
@@ -106,7 +120,9 @@ class AttributeParser(Parser):
             return self._parse_dense(token.span.end)
         if token.text == "sparse":
             self._consume_token()
-            return OpaqueAttr(f"sparse{self._parse_opaque_body()} : {self._parse_attribute_type()}")
+            return OpaqueConstant.of(f"sparse{self._parse_opaque_body()}", self._parse_constant_type())
+        if token.text == "dense_resource":
+            return self._parse_dense_resource()
         return super()._parse_optional_builtin_parametrized_attr()
 
     def _parse_dense(self, start: int) -> Attribute:
@@ -120,15 +136,39 @@ class AttributeParser(Parser):
         else:
             self.raise_error("expected a literal between '<' and '>' after 'dense'")
         self._resume_from(end + 1)
-        type_ = self._parse_attribute_type()
-        if not hasattr(type_, "get_shape"):
-            raise VerifyException(f"a constant needs a ranked tensor type, not {type_}")
+        type_ = self._parse_constant_type()
         if holds_numbers(type_):
             return parse_dense(literal, type_)
         if not _STRINGS.fullmatch(literal):
             raise VerifyException(f"expected strings in a constant of {type_}; numbers need an integer or float type")
         literal = re.sub(rf"({STRING})|(,)|\s", lambda found: ", " if found[2] else found[1] or "", literal)
-        return OpaqueAttr(f"dense<{literal}> : {type_}")
+        return OpaqueConstant.of(f"dense<{literal}>", type_)
+
+    def _parse_constant_type(self) -> Attribute:
+        type_ = self._parse_attribute_type()
+        if not hasattr(type_, "get_shape"):
+            raise VerifyException(f"a constant needs a ranked tensor type, not {type_}")
+        return type_
+
+    def _parse_dense_resource(self) -> Attribute:
+        """A constant whose bytes are in the text becomes an ordinary one, so that passes can read it."""
+        self._consume_token()
+        with self.in_angle_brackets():
+            name = self._consume_token().text
+        type_ = self._parse_constant_type()
+        blob = self._blobs.get(name.strip('"'))
+        if blob is None or not holds_numbers(type_):
+            return OpaqueConstant.of(f"dense_resource<{name}>", type_)
+        if (name, type_) not in self._resources:
+            self._resources[name, type_] = parse_dense(f'"0x{blob}"', type_)
+        return self._resources[name, type_]
+
+    @cached_property
+    def _blobs(self) -> dict[str, str]:
+        """The hex digits of each resource, less the four bytes that give its alignment."""
+        sections = [found[1] for found in re.finditer(rf"{STRING}|//.*|{METADATA}", self.source.content) if found[1]]
+        entries = re.finditer(r'//.*|"?([\w$.-]++)"?\s*+:\s*+"0x\w{8}(\w*+)"', "\n".join(sections))
+        return {entry[1]: entry[2] for entry in entries if entry[1]}
 
     def _parse_extended_type_or_attribute(self, attr_or_dialect_name: str, is_type: bool) -> Any:
         name, sigil = attr_or_dialect_name, "!" if is_type else "#"

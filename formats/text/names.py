@@ -1,7 +1,11 @@
 """The names that MLIR gives values when it prints them."""
 
+from collections.abc import Sequence
+
 from xdsl.dialects.builtin import IntegerAttr, IntegerType
-from xdsl.ir import Block, Operation, Region
+from xdsl.ir import Block, Operation, OpResult, Region
+
+from qopt.dialects.tfl import ControlNodeOp
 
 CONSTANT = "arith.constant"
 """Known by name, so that a text which has none does not wait for its dialect to load."""
@@ -29,20 +33,32 @@ class Names:
                     values[id(value)], argument = f"%arg{argument}", argument + 1
             for op in block.ops:
                 inner += op.regions
-                if op.name == CONSTANT:
-                    word = stem = _constant_name(op)
-                    while word in self._taken:
-                        word, clash = f"{stem}_{clash}", clash + 1
-                    self._taken.add(word)
-                    words.append(word)
-                    values.update(dict.fromkeys(map(id, op.results), f"%{word}"))
-                elif op.results:
-                    for result in op.results:
-                        values[id(result)] = f"%{number}#{result.index}" if len(op.results) > 1 else f"%{number}"
-                    number += 1
+                for stem, results in _groups(op):
+                    if stem is None:
+                        word, number = str(number), number + 1
+                    else:
+                        word = stem
+                        while word in self._taken:
+                            word, clash = f"{stem}_{clash}", clash + 1
+                        self._taken.add(word)
+                        words.append(word)
+                    for result in results:
+                        values[id(result)] = f"%{word}#{result.index}" if len(results) > 1 else f"%{word}"
         for nested in inner:
             self._name_region(nested, number, argument, clash)
         self._taken.difference_update(words)
+
+
+def _groups(op: Operation) -> list[tuple[str | None, Sequence[OpResult]]]:
+    """The runs of results that share a name, each with the word for it, or None if it gets a number."""
+    results = op.results
+    if not results:
+        return []
+    if op.name == CONSTANT:
+        return [(_constant_name(op), results)]
+    if type(op) is not ControlNodeOp:
+        return [(None, results)]
+    return [("outputs", results[:-1]), ("control", results[-1:])] if len(results) > 1 else [("control", results)]
 
 
 def _constant_name(op: Operation) -> str:

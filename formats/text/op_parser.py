@@ -1,11 +1,21 @@
 """Ops, regions and modules: the whole grammar, token by token."""
 
+import re
 from collections.abc import Sequence
 from functools import cache, partial
 from typing import Any, Self
 
 from xdsl.context import Context
-from xdsl.dialects.builtin import UNKNOWN_LOC, ArrayAttr, DictionaryAttr, FileLineColLoc, IntAttr, ModuleOp, StringAttr
+from xdsl.dialects.builtin import (
+    UNKNOWN_LOC,
+    ArrayAttr,
+    DictionaryAttr,
+    FileLineColLoc,
+    FunctionType,
+    IntAttr,
+    ModuleOp,
+    StringAttr,
+)
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Operation, Region, SSAValue
 from xdsl.parser import Parser, UnresolvedOperand
@@ -16,7 +26,7 @@ from qopt.dialects import tfl
 from qopt.dialects.errors import suggestion
 from qopt.dialects.operation import create_op
 from qopt.dialects.shortcuts import unchecked
-from qopt.formats.text.attribute_parser import AttributeParser
+from qopt.formats.text.attribute_parser import METADATA, AttributeParser
 from qopt.formats.text.names import CONSTANT
 
 
@@ -28,6 +38,8 @@ class _Scopes(dict[str, tuple[SSAValue, ...]]):
 
 
 _column = cache(IntAttr)
+_CONSTANTS = CONSTANT, "stablehlo.constant", "mhlo.constant"
+_USUAL_FORM = "stablehlo.", "mhlo.", "quant.", "tensor.cast"
 
 
 class OpParser(AttributeParser):
@@ -45,7 +57,9 @@ class OpParser(AttributeParser):
             if kind in (MLIRTokenKind.HASH_IDENT, MLIRTokenKind.EXCLAMATION_IDENT):
                 self._parse_alias_def()
             elif kind is MLIRTokenKind.FILE_METADATA_BEGIN:
-                self.raise_error("resources in '{-# ... #-}' are not supported; write the constants as dense<...>")
+                # Resources are read where they are used.
+                section = re.compile(METADATA).match(self.source.content, self.pos)
+                self._resume_from(section.end() if section else self.raise_error("expected '#-}' to end this section"))
             else:
                 ops.append(self.expect(self.parse_optional_operation, "expected an operation"))
         for name in self.forward_ssa_references:
@@ -92,10 +106,12 @@ class OpParser(AttributeParser):
             return op
         if op_class is FuncOp:
             op = self._parse_function()
-        elif op_class.name == CONSTANT:
+        elif name in _CONSTANTS:
             op = self._parse_constant(op_class)
+        elif name.startswith(_USUAL_FORM) and op_class is not tfl.CompositeOp:
+            op = self._parse_usual_form(op_class)
         else:
-            op = op_class.parse(self)
+            op = self.nested(partial(op_class.parse, self)) if op_class is tfl.ControlNodeOp else op_class.parse(self)
         op.location = self.parse_optional_location() or op.location
         return op
 
@@ -103,8 +119,31 @@ class OpParser(AttributeParser):
         attributes, start = self.parse_optional_attr_dict(), self.pos
         value: Any = self.parse_attribute()
         if not hasattr(value, "type"):
-            self.raise_error("expected a number, or a dense constant of numbers", start)
+            self.raise_error("expected a number, or a constant tensor", start)
         return create_op(op_class, (), [value.type], {"value": value}, attributes, None)
+
+    def _parse_usual_form(self, op_class: type[Operation]) -> Operation:
+        """`%a, %b {...} :` and then `(types) -> types`, `type to type`, one type for all, or a type for each."""
+        start = self.pos
+        operands = self.parse_optional_undelimited_comma_separated_list(
+            self.parse_optional_unresolved_operand, self.parse_unresolved_operand
+        )
+        attributes = self.parse_optional_attr_dict()
+        if operands is None and op_class.name.endswith(".return"):
+            return op_class.create(attributes=attributes)
+        if operands is None or not self.parse_optional_punctuation(":"):
+            self.raise_error(f'this form is not read; write "{op_class.name}"(operands) : (types) -> types', start)
+        inputs = outputs = self.parse_comma_separated_list(self.Delimiter.NONE, self.parse_type)
+        if isinstance(signature := inputs[0], FunctionType):
+            inputs, outputs = signature.inputs.data, signature.outputs.data
+        elif self.parse_optional_keyword("to"):
+            outputs = [self.parse_type()]
+        elif op_class.name.endswith(".return"):
+            outputs = []
+        elif len(inputs) == 1:
+            inputs = inputs * len(operands)
+        values = self.resolve_operands(operands, inputs, start)
+        return op_class.create(operands=values, result_types=outputs, attributes=attributes)
 
     def _parse_function(self) -> FuncOp:
         """As xDSL does, but keeps the attributes of a declaration's arguments."""

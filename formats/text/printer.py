@@ -1,5 +1,6 @@
 """Ops, regions and modules as MLIR prints them."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cache
 
@@ -7,6 +8,7 @@ from xdsl.dialects.builtin import ArrayAttr, DictionaryAttr, FunctionType, Modul
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Attribute, Block, BlockArgument, Operation, Region, SSAValue
 
+from qopt.dialects.tfl import ControlNodeOp
 from qopt.formats.text.attribute_printer import AttributePrinter, name_text
 from qopt.formats.text.lexer import quote
 from qopt.formats.text.names import CONSTANT, Names
@@ -35,13 +37,19 @@ class _OpPrinter(AttributePrinter):
                 yield from self._region_lines(op.body, indent, label_entry=False)
                 head = "}"
             yield f"{indent}{head}{self._location(op)}\n"
+        elif type(op) is ControlNodeOp and op.wrapped and not (op.attributes or self.print_generic_format):
+            controls = f"({self._operands(op)})" if op.operands else ""
+            yield from self._generic_lines(op.wrapped, indent, f"{self._results(op)}{op.name}{controls} controls ")
         else:
-            opening = f"{self._results(op)}{self._generic_head(op, _quoted(op.name))} ({{"
-            for region in op.regions:
-                yield f"{indent}{opening}\n"
-                yield from self._region_lines(region, indent, label_entry=True)
-                opening = "}, {"
-            yield f"{indent}}}){self._generic_tail(op)}{self._location(op)}\n"
+            yield from self._generic_lines(op, indent, self._results(op))
+
+    def _generic_lines(self, op: Operation, indent: str, lead: str) -> Iterator[str]:
+        line = lead + self._generic_head(op, _quoted(op.name))
+        for index, region in enumerate(op.regions):
+            yield f"{indent}}}, {{\n" if index else f"{indent}{line} ({{\n"
+            yield from self._region_lines(region, indent, label_entry=True)
+            line = "})"
+        yield f"{indent}{line}{self._generic_tail(op)}{self._location(op)}\n"
 
     def print_ssa_value(self, value: SSAValue) -> str:
         self.pieces.append(self._name(value))
@@ -71,8 +79,10 @@ class _OpPrinter(AttributePrinter):
     def _results(self, op: Operation) -> str:
         if not op.results:
             return ""
-        first = self._name(op.results[0])
-        return f"{first} = " if len(op.results) == 1 else f"{first.removesuffix('#0')}:{len(op.results)} = "
+        if len(op.results) == 1:
+            return f"{self._name(op.results[0])} = "
+        counts = Counter(self._name(result).partition("#")[0] for result in op.results)
+        return ", ".join(name if count == 1 else f"{name}:{count}" for name, count in counts.items()) + " = "
 
     def _location(self, owner: Operation | BlockArgument) -> str:
         return f" {self.text(owner.location)}" if self.print_debuginfo else ""

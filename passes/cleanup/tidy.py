@@ -116,8 +116,7 @@ def use_arith_constants(function: Operation) -> None:
     for op in edit.ops_in(function):
         if type(op) is not ConstOp or not is_signless(type_ := op.output.type):
             continue
-        held = getattr(op.value, "type", None)
-        if held is type_ or held == type_:
+        if type(op.value) is DenseIntOrFPElementsAttr and (op.value.type is type_ or op.value.type == type_):
             edit.substitute(op, respelled(op, ConstantOp))
 
 

@@ -20,8 +20,8 @@ func.func private @f(!quant.uniform<i8:f32:0, {1.0, 0x7FF8000000000000}>)
 
 // -----
 
-// expected-error @+1 {{zero point 129 is outside -128:127, the range of i8}}
-func.func private @f(!quant.uniform<i8:f32, 1.0:129>)
+// expected-error @+1 {{zero point 256 is outside -128:127, the range of i8}}
+func.func private @f(!quant.uniform<i8:f32, 1.0:256>)
 
 // -----
 

@@ -185,7 +185,7 @@ func.func @f(%x: tensor<2xf32>) {
 // -----
 
 func.func @f(%x: tensor<2xf32>) {
-  // expected-error @+1 {{expected a number, or a dense constant of numbers}}
+  // expected-error @+1 {{expected a number, or a constant tensor}}
   %0 = arith.constant "text"
   return
 }
@@ -194,4 +194,23 @@ func.func @f(%x: tensor<2xf32>) {
 
 // expected-error @+1 {{name all of a function's arguments, or none}}
 func.func @f(%x: f32, f32) {
+}
+
+// -----
+
+// expected-error @+1 {{tensor<3xi16> takes 6 bytes, but the hex string has 4}}
+%0 = arith.constant dense_resource<short> : tensor<3xi16>
+{-# dialect_resources: { builtin: { short: "0x0200000001000201" } } #-}
+
+// -----
+
+// expected-error @+1 {{expected '#-}' to end this section}}
+{-# dialect_resources: {
+
+// -----
+
+func.func @main(%x: tensor<2xf32>) {
+  // expected-error @+1 {{this form is not read; write "stablehlo.slice"(operands)}}
+  %0 = stablehlo.slice %x [0:1] : (tensor<2xf32>) -> tensor<1xf32>
+  return
 }
