@@ -1040,6 +1040,30 @@ class LSTMOp(CatalogOp):
     input_to_cell_intermediate: Attribute | None
     input_to_output_intermediate: Attribute | None
     effective_hidden_scale_intermediate: Attribute | None
+    input: SSAValue
+    input_to_input_weights: SSAValue
+    input_to_forget_weights: SSAValue
+    input_to_cell_weights: SSAValue
+    input_to_output_weights: SSAValue
+    recurrent_to_input_weights: SSAValue
+    recurrent_to_forget_weights: SSAValue
+    recurrent_to_cell_weights: SSAValue
+    recurrent_to_output_weights: SSAValue
+    cell_to_input_weights: SSAValue
+    cell_to_forget_weights: SSAValue
+    cell_to_output_weights: SSAValue
+    input_gate_bias: SSAValue
+    forget_gate_bias: SSAValue
+    cell_bias: SSAValue
+    output_gate_bias: SSAValue
+    projection_weights: SSAValue
+    projection_bias: SSAValue
+    output_state: SSAValue
+    cell_state: SSAValue
+    input_layer_norm_coefficients: SSAValue
+    forget_layer_norm_coefficients: SSAValue
+    cell_layer_norm_coefficients: SSAValue
+    output_layer_norm_coefficients: SSAValue
     output: OpResult
     @classmethod
     def build(cls, operands: Sequence[SSAValue], result_types: Sequence[Attribute], location: LocationAttr | None = None, *, fused_activation_function: str | Attribute = ..., cell_clip: float | Attribute = ..., proj_clip: float | Attribute = ..., kernel_type: str | Attribute = ..., asymmetric_quantize_inputs: bool | Attribute = ..., input_to_input_intermediate: Any | Attribute = ..., input_to_forget_intermediate: Any | Attribute = ..., input_to_cell_intermediate: Any | Attribute = ..., input_to_output_intermediate: Any | Attribute = ..., effective_hidden_scale_intermediate: Any | Attribute = ...) -> Self: ...
@@ -1640,6 +1664,30 @@ class UnidirectionalSequenceLSTMOp(CatalogOp):
     input_to_cell_intermediate: Attribute | None
     input_to_output_intermediate: Attribute | None
     effective_hidden_scale_intermediate: Attribute | None
+    input: SSAValue
+    input_to_input_weights: SSAValue
+    input_to_forget_weights: SSAValue
+    input_to_cell_weights: SSAValue
+    input_to_output_weights: SSAValue
+    recurrent_to_input_weights: SSAValue
+    recurrent_to_forget_weights: SSAValue
+    recurrent_to_cell_weights: SSAValue
+    recurrent_to_output_weights: SSAValue
+    cell_to_input_weights: SSAValue
+    cell_to_forget_weights: SSAValue
+    cell_to_output_weights: SSAValue
+    input_gate_bias: SSAValue
+    forget_gate_bias: SSAValue
+    cell_bias: SSAValue
+    output_gate_bias: SSAValue
+    projection_weights: SSAValue
+    projection_bias: SSAValue
+    output_state: SSAValue
+    cell_state: SSAValue
+    input_layer_norm_coefficients: SSAValue
+    forget_layer_norm_coefficients: SSAValue
+    cell_layer_norm_coefficients: SSAValue
+    output_layer_norm_coefficients: SSAValue
     output: OpResult
     @classmethod
     def build(cls, operands: Sequence[SSAValue], result_types: Sequence[Attribute], location: LocationAttr | None = None, *, fused_activation_function: str | Attribute = ..., cell_clip: float | Attribute = ..., proj_clip: float | Attribute = ..., time_major: bool | Attribute = ..., asymmetric_quantize_inputs: bool | Attribute = ..., diagonal_recurrent_tensors: bool | Attribute = ..., input_to_input_intermediate: Any | Attribute = ..., input_to_forget_intermediate: Any | Attribute = ..., input_to_cell_intermediate: Any | Attribute = ..., input_to_output_intermediate: Any | Attribute = ..., effective_hidden_scale_intermediate: Any | Attribute = ...) -> Self: ...

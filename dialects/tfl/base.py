@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal, NamedTuple, Self
 
 from xdsl.dialects.builtin import LocationAttr, NoneType, TensorType, UnrankedTensorType
 from xdsl.ir import Attribute, OpTraits, Region, SSAValue
-from xdsl.irdl import IRDLOperation, OpDef
+from xdsl.irdl import AnyAttr, IRDLOperation, OpDef, OperandDef, OptPropertyDef, ResultDef, VarOperandDef, VarResultDef
 from xdsl.traits import OpTrait, Pure
 from xdsl.utils.exceptions import VerifyException
 
@@ -14,46 +14,59 @@ from qopt.dialects.operation import PlainOp
 from qopt.dialects.tfl.attributes import to_attribute, to_python
 from qopt.dialects.tfl.builtins import builtin_names
 from qopt.dialects.tfl.properties import Constraint, Property, schema_properties
-from qopt.dialects.tfl.rules import Rule, rules_for
+from qopt.dialects.tfl.rules import Rule, has_rank, keeps_scale
+from qopt.dialects.traits import SameScale
 
 UNVERIFIED = "tfl.unverified"
 """Marks an imported op whose types break a rule. Runtimes work shapes out again, and ignore many scales."""
 
 _PURE = Pure()
 _TENSORS = frozenset((TensorType, UnrankedTensorType))
-_SHORT_FORM = {
-    "add", "sub", "mul", "div", "floor_div", "pow", "squared_difference", "logical_and", "logical_or",
-    "less", "less_equal", "greater", "greater_equal", "not_equal",
-}  # fmt: skip
 
 
 class OpSpec:
-    """One row of the catalogue: an op's name less `tfl.`, its operands' names, and its traits.
+    """One row of the catalogue: an op's name less `tfl.`, its operands' names, and its traits and rules.
 
-    An operand name that ends in `?` may be `none`, and one that ends in `*` stands for any number.
+    An operand name that ends in `?` may be `none`, and one that ends in `*` stands for any number. After the name,
+    `:2` asks for that rank, and `:2+` for that or more.
     `results` and `regions` are None where their number varies. An op is pure unless `effects` says otherwise.
     `properties` names those that the schema does not, with a `?` if optional; `defaults` are filled in when missing.
+    With `short`, the op prints as `tfl.add %a, %b {...} : type`.
     """
 
     def __init__(
         self,
         name: str,
         operands: str,
-        *traits: OpTrait,
+        *facts: OpTrait | Rule,
         results: int | None = 1,
         effects: OpTrait | None = _PURE,
         regions: int | None = 0,
         properties: str = "",
         defaults: dict[str, Any] | None = None,
+        short: bool = False,
     ) -> None:
         self.name = name if "." in name else f"tfl.{name}"
-        self.operands = operands.split()
+        self.operands = [operand.partition(":")[0] for operand in operands.split()]
+        self.ranks = [operand.partition(":")[2] for operand in operands.split()]
         self.is_variadic = operands.endswith("*")
         self.results = results
-        self.traits = (*traits, effects) if effects else traits
+        self.facts = (*facts, effects) if effects else facts
         self.regions = regions
         self.properties = {name.rstrip("?"): Property(required=name[-1] != "?") for name in properties.split()}
         self.defaults = {name: to_attribute(value) for name, value in (defaults or {}).items()}
+        self.short = short
+
+    @property
+    def traits(self) -> tuple[OpTrait, ...]:
+        return tuple(fact for fact in self.facts if isinstance(fact, OpTrait))
+
+    @property
+    def rules(self) -> list[Rule]:
+        """Ranks come first, so that other rules may rely on them."""
+        rules = [has_rank(index, rank) for index, rank in enumerate(self.ranks) if rank]
+        rules += [fact for fact in self.facts if not isinstance(fact, OpTrait)]
+        return rules + [keeps_scale for fact in self.facts if isinstance(fact, SameScale) and fact.in_converter]
 
     @staticmethod
     def of(definition: OpDef) -> "OpSpec":
@@ -88,7 +101,7 @@ class Part(NamedTuple):
             getattr(op, self.among)[self.key] = value
 
 
-class TflOp(PlainOp):
+class TflOp(PlainOp, IRDLOperation):
     """Any op of the dialect. Its properties are attributes, as everywhere in xDSL; `option` gives plain values."""
 
     if TYPE_CHECKING:  # IRDL allows the bases of an op no fields but its own.
@@ -123,7 +136,7 @@ class TflOp(PlainOp):
         return in_schema | cls.default_properties()
 
     @classmethod
-    def build(
+    def build(  # pyright: ignore[reportIncompatibleMethodOverride]
         cls,
         operands: Sequence[SSAValue],
         result_types: Sequence[Attribute],
@@ -171,7 +184,7 @@ class TflOp(PlainOp):
         """Checks that the types of the operands and results agree."""
 
 
-class IRDLTflOp(TflOp, IRDLOperation):  # pyright: ignore[reportIncompatibleMethodOverride]
+class IRDLTflOp(TflOp):
     """The base of an op that is written out under `@irdl_op_definition`."""
 
     def verify_properties(self) -> None:
@@ -188,10 +201,26 @@ class CatalogOp(TflOp):
             return
         cls.name = cls.spec.name
         cls.traits = OpTraits(lambda: cls.spec.traits)
-        cls.SHORT_FORM = cls.name.removeprefix("tfl.") in _SHORT_FORM
-        cls._rules = rules_for(cls.name, cls.spec.traits)
+        cls.SHORT_FORM = cls.spec.short
+        cls._rules = cls.spec.rules
         for name, part in cls.parts().items():
             setattr(cls, name, part)
+
+    @classmethod
+    @cache
+    def get_irdl_definition(cls) -> OpDef:  # pyright: ignore[reportIncompatibleMethodOverride]
+        """The op's parts, for those of xDSL's passes that ask. Their constraints are left to `verify_`."""
+        spec, anything = cls.spec, AnyAttr()
+        definition = OpDef(cls.name, traits=cls.traits)
+        for name in spec.operands:
+            kind = VarOperandDef if name.endswith("*") else OperandDef
+            definition.operands.append((name.rstrip("?*"), kind(anything)))
+        if spec.results != 0:
+            definition.results = [
+                ("output", ResultDef(anything)) if spec.results == 1 else ("outputs", VarResultDef(anything))
+            ]
+        definition.properties = {name: OptPropertyDef(anything) for name in cls.property_specs()}
+        return definition
 
     @classmethod
     def parts(cls) -> dict[str, Part]:
@@ -232,9 +261,8 @@ class CatalogOp(TflOp):
                 raise VerifyException(f"needs a tensor for its operand '{name.rstrip('?')}', not {type_}")
 
     def verify_types(self) -> None:
-        operands, results = self.operand_types, self.result_types
         for rule in self._rules:
-            rule(self, operands, results)
+            rule(self)
 
 
 def _count(number: int, noun: str) -> str:

@@ -18,6 +18,7 @@ from xdsl.traits import ConstantLike, IsTerminator, RecursiveMemoryEffect
 from qopt.dialects.opaque import OpaqueAttr
 from qopt.dialects.quant import params_of, quantized_type
 from qopt.dialects.tensors import dense, to_array
+from qopt.dialects.tfl import rules
 from qopt.dialects.tfl.base import CatalogOp, OpSpec
 from qopt.numerics.params import QuantParams
 
@@ -48,7 +49,7 @@ class QConstOp(CatalogOp):
 
 
 class NoValueOp(CatalogOp):
-    spec = OpSpec("no_value", "", ConstantLike(), results=None, properties="value?")
+    spec = OpSpec("no_value", "", ConstantLike(), rules.gives_none, results=None, properties="value?")
     output: OpResult
 
     def verify_properties(self) -> None:
@@ -66,7 +67,13 @@ class CallOnceOp(CatalogOp):
 
 class WhileOp(CatalogOp):
     spec = OpSpec(
-        "while", "inputs*", results=None, effects=RecursiveMemoryEffect(), regions=2, properties="is_stateless?"
+        "while",
+        "inputs*",
+        rules.loops,
+        results=None,
+        effects=RecursiveMemoryEffect(),
+        regions=2,
+        properties="is_stateless?",
     )
     inputs: Sequence[SSAValue]
     outputs: Sequence[OpResult]
@@ -74,7 +81,7 @@ class WhileOp(CatalogOp):
 
 
 class IfOp(CatalogOp):
-    spec = OpSpec("if", "cond", results=None, effects=RecursiveMemoryEffect(), regions=2)
+    spec = OpSpec("if", "cond", rules.branches, results=None, effects=RecursiveMemoryEffect(), regions=2)
     cond: SSAValue
     outputs: Sequence[OpResult]
 

@@ -2,30 +2,45 @@
 
 from xdsl.traits import MemoryReadEffect, MemoryWriteEffect
 
+from qopt.dialects.tfl import rules, shapes
 from qopt.dialects.tfl.base import OpSpec
 from qopt.dialects.tfl.folds import CONVERTS
 from qopt.dialects.traits import ShapedBy, StateOperands
 
-_BY_OPERANDS = {
-    "input": "bitcast bucketize complex_abs densify imag local_response_normalization logical_not rank real zeros_like",
-    "lhs rhs": "atan2 bitwise_xor logical_and logical_or right_shift",
-    "input axes": "cumsum reduce_all reduce_any",
-    "input segment_ids num_segments": "unsorted_segment_max unsorted_segment_min unsorted_segment_prod "
-    "unsorted_segment_sum",
-}
+_DETECTIONS = "boxes:2 scores:1 max_output_size:0 iou_threshold:0 score_threshold:0"
+_CORNERS = shapes.has_length("boxes", 1, 4)
+_SEGMENTS = "input segment_ids num_segments"
 
 _ROWS = [
-    *(OpSpec(name, operands) for operands, names in _BY_OPERANDS.items() for name in names.split()),
-    OpSpec("cast", "input", CONVERTS),
-    OpSpec("broadcast_args", "s0 s1"),
-    OpSpec("conv_3d_transpose", "output_shape filter input bias?"),
-    OpSpec("dilate", "input dilations padding_value"),
-    OpSpec("non_max_suppression_v4", "boxes scores max_output_size iou_threshold score_threshold", results=2),
-    OpSpec("non_max_suppression_v5", "boxes scores max_output_size iou_threshold score_threshold sigma", results=3),
-    OpSpec("range", "start limit delta", ShapedBy((0, 1, 2))),
+    OpSpec("bitcast", "input"),
+    OpSpec("bucketize", "input", rules.keeps_shape),
+    OpSpec("densify", "input", rules.keeps_elements),
+    OpSpec("local_response_normalization", "input:4", rules.elementwise),
+    OpSpec("logical_not", "input", rules.takes_condition, rules.elementwise),
+    OpSpec("rank", "input"),
+    OpSpec("zeros_like", "input", rules.elementwise),
+    OpSpec("complex_abs", "input", rules.keeps_shape, rules.takes_complex),
+    OpSpec("imag", "input", rules.keeps_shape),
+    OpSpec("real", "input", rules.keeps_shape),
+    OpSpec("atan2", "lhs rhs", rules.operands_agree),
+    OpSpec("bitwise_xor", "lhs rhs", rules.arithmetic),
+    OpSpec("logical_and", "lhs rhs", rules.takes_condition, rules.broadcasts, short=True),
+    OpSpec("logical_or", "lhs rhs", rules.takes_condition, rules.broadcasts, short=True),
+    OpSpec("right_shift", "lhs rhs", rules.operands_agree),
+    OpSpec("cumsum", "input axes:0", rules.keeps_elements),
+    OpSpec("reduce_all", "input axes"),
+    OpSpec("reduce_any", "input axes"),
+    *(OpSpec(f"unsorted_segment_{kind}", _SEGMENTS, rules.keeps_elements) for kind in ("max", "min", "prod", "sum")),
+    OpSpec("cast", "input", CONVERTS, rules.keeps_shape),
+    OpSpec("broadcast_args", "s0:1 s1:1", rules.operands_agree, rules.keeps_elements),
+    OpSpec("conv_3d_transpose", "output_shape:1 filter:5 input:5 bias?", shapes.convolves_volumes(4, 3)),
+    OpSpec("dilate", "input dilations padding_value", rules.keeps_elements),
+    OpSpec("non_max_suppression_v4", _DETECTIONS, _CORNERS, results=2),
+    OpSpec("non_max_suppression_v5", f"{_DETECTIONS} sigma:0", _CORNERS, results=3),
+    OpSpec("range", "start:0 limit:0 delta:0", ShapedBy((0, 1, 2)), rules.gives_elements_of(0, 1, 2)),
     OpSpec("where", "input", ShapedBy((0,))),
     OpSpec("rfft2d", "input fft_length"),
-    OpSpec("segment_sum", "input segment_ids", ShapedBy((1,))),
+    OpSpec("segment_sum", "input segment_ids", ShapedBy((1,)), rules.keeps_elements),
     OpSpec("multinomial", "logits num_samples", effects=None),
     OpSpec("random_standard_normal", "shape", effects=None),
     OpSpec("random_uniform", "shape", effects=None),
@@ -34,7 +49,10 @@ _ROWS = [
     OpSpec("hashtable_import", "table keys values", results=0, effects=MemoryWriteEffect()),
     OpSpec("hashtable_size", "table", effects=MemoryReadEffect()),
     OpSpec(
-        "basic_lstm", "input activation weights biases state", results=4, defaults={"fused_activation_function": "TANH"}
+        "basic_lstm",
+        "input:2 activation:2 weights:2 biases:1 state:2",
+        results=4,
+        defaults={"fused_activation_function": "TANH"},
     ),
     OpSpec("rnn", "input weights recurrent bias state", StateOperands((4,)), effects=None),
     OpSpec("bidirectional_sequence_rnn", "operands*", StateOperands((4, 8)), results=None, effects=None),

@@ -1,78 +1,153 @@
-"""How the types of an op's operands and results must agree. No rule is stricter than LiteRT's own verifier."""
+"""Rules for the rows of the catalogue that hold for whole families of ops. `shapes.py` has those of single ops.
+
+A rule takes an op that has the right number of operands and results, and raises VerifyException if they do not agree.
+It refuses only what LiteRT's verifiers or kernels refuse, and what is unknown agrees with anything.
+"""
 
 from collections.abc import Callable, Sequence
+from functools import reduce
 from itertools import zip_longest
-from math import prod
 from typing import Any
 
-from xdsl.dialects.builtin import Float32Type, IntegerType, NoneType
+from xdsl.dialects.builtin import (
+    BFloat16Type,
+    ComplexType,
+    Float16Type,
+    Float32Type,
+    Float64Type,
+    IntegerType,
+    NoneType,
+    i1,
+)
 from xdsl.ir import Attribute, Operation
-from xdsl.traits import OpTrait
 from xdsl.utils.exceptions import VerifyException
 
 from qopt.dialects.quant import UniformType, params_of
-from qopt.dialects.tensors import element_type, shape_of, static_shape
+from qopt.dialects.tensors import element_type, shape_of
 from qopt.dialects.traits import SameScale, trait
 
-Types = Sequence[Attribute]
-Rule = Callable[[Any, Types, Types], None]
-"""Takes an op, its operands' types and its results' types, and raises VerifyException if they do not agree."""
+Rule = Callable[[Any], None]
+Shape = Sequence[int]
+
+_KNOWN_KINDS = {BFloat16Type, Float16Type, Float32Type, Float64Type, IntegerType, UniformType}
 
 
-def clash(first: Sequence[int] | None, second: Sequence[int] | None) -> bool:
+def all_of(*rules: Rule) -> Rule:
+    def rule(op: Operation) -> None:
+        for each in rules:
+            each(op)
+
+    return rule
+
+
+def clash(first: Shape | None, second: Shape | None) -> bool:
     """Whether no tensor could have both shapes."""
     if first is None or second is None or first == second:
         return False
-    return len(first) != len(second) or any(a != b and a >= 0 <= b for a, b in zip(first, second, strict=True))
+    return len(first) != len(second) or any(a != b and min(a, b) >= 0 for a, b in zip(first, second, strict=True))
 
 
-def _kinds_differ(first: Attribute, second: Attribute) -> bool:
-    """A quantized type goes with any other, and with integers."""
-    kinds = type(first), type(second)
-    if UniformType in kinds:
-        return Float32Type in kinds
-    if isinstance(first, IntegerType) and isinstance(second, IntegerType):
-        return first.bitwidth != second.bitwidth
-    return IntegerType in kinds and Float32Type in kinds
-
-
-def _static_size(type_: Attribute) -> int | None:
-    shape = static_shape(type_)
-    return None if shape is None else prod(shape)
-
-
-def _keeps_shape(_: Operation, operands: Types, results: Types) -> None:
-    if clash(shape_of(operands[0]), shape_of(results[0])):
-        raise VerifyException(f"must keep the shape of its operand, {operands[0]}, but gives {results[0]}")
-
-
-def _keeps_elements(_: Operation, operands: Types, results: Types) -> None:
-    given, result = element_type(operands[0]), element_type(results[0])
-    if given is not result and _kinds_differ(given, result):
-        raise VerifyException(f"must keep the element type of its operand, {given}, but gives {result}")
-
-
-def _operands_agree(_: Operation, operands: Types, results: Types) -> None:
-    lhs, rhs = element_type(operands[0]), element_type(operands[1])
-    if lhs is not rhs and _kinds_differ(lhs, rhs):
-        raise VerifyException(f"needs operands of one element type, not {lhs} and {rhs}")
-
-
-def _broadcasts(_: Operation, operands: Types, results: Types) -> None:
-    lhs, rhs, result = shape_of(operands[0]), shape_of(operands[1]), shape_of(results[0])
-    if lhs is None or rhs is None or lhs == rhs == result:
-        return
+def broadcast(lhs: Shape, rhs: Shape) -> list[int]:
     pairs = list(zip_longest(reversed(lhs), reversed(rhs), fillvalue=1))
     if any(a != b and min(a, b) >= 0 and 1 not in (a, b) for a, b in pairs):
         raise VerifyException(f"operands don't have broadcast-compatible shapes: {list(lhs)} and {list(rhs)}")
-    joint = [-1 if -1 in (a, b) else b if a == 1 else a for a, b in reversed(pairs)]
+    return [-1 if -1 in (a, b) else b if a == 1 else a for a, b in reversed(pairs)]
+
+
+def _kinds_differ(first: Attribute, second: Attribute) -> bool:
+    """Compares element types. A quantized type goes with any other, and with integers."""
+    if first is second:
+        return False
+    if isinstance(first, IntegerType) and isinstance(second, IntegerType):
+        return first.bitwidth != second.bitwidth
+    kinds = {type(first), type(second)}
+    return len(kinds) == 2 and kinds <= _KNOWN_KINDS and kinds != {UniformType, IntegerType}
+
+
+def has_rank(index: int, rank: str) -> Rule:
+    """An operand has a rank such as `2` or `2+`."""
+    least, or_more = int(rank.rstrip("+")), rank.endswith("+")
+
+    def rule(op: Any) -> None:
+        shape = shape_of(type_ := op.operands[index].type)
+        if shape is not None and len(shape) != least and not (or_more and len(shape) > least):
+            name, wanted = op.spec.operands[index].rstrip("?"), rank.replace("+", " or more")
+            raise VerifyException(f"needs rank {wanted} for its operand '{name}', not {type_}")
+
+    return rule
+
+
+def gives_elements_of(*indices: int) -> Rule:
+    """The first result has the element type of these operands."""
+
+    def rule(op: Operation) -> None:
+        result = element_type(op.results[0].type)
+        for index in indices:
+            if _kinds_differ(given := element_type(op.operands[index].type), result):
+                raise VerifyException(f"must keep the element type of its operand, {given}, but gives {result}")
+
+    return rule
+
+
+keeps_elements = gives_elements_of(0)
+
+
+def keeps_shape(op: Operation) -> None:
+    given, result = op.operands[0].type, op.results[0].type
+    if clash(shape_of(given), shape_of(result)):
+        raise VerifyException(f"must keep the shape of its operand, {given}, but gives {result}")
+
+
+def operands_agree(op: Operation) -> None:
+    """The last two operands have one element type."""
+    lhs, rhs = map(element_type, op.operand_types[-2:])
+    if _kinds_differ(lhs, rhs):
+        raise VerifyException(f"needs operands of one element type, not {lhs} and {rhs}")
+
+
+def broadcasts(op: Operation) -> None:
+    shapes = [shape for shape in map(shape_of, op.operand_types) if shape is not None]
+    result = shape_of(op.results[0].type)
+    if len(shapes) < 2 or all(shape == result for shape in shapes):
+        return
+    joint = reduce(broadcast, shapes)
     if result is not None and joint and clash(joint, result[-len(joint) :]):
         raise VerifyException(f"must give the shape that its operands broadcast to, {joint}, not {list(result)}")
 
 
-def _keeps_scale(op: Operation, operands: Types, results: Types) -> None:
+def takes(index: int, what: str, holds: Callable[[Attribute], bool]) -> Rule:
+    """The elements of one operand are of a kind."""
+
+    def rule(op: Any) -> None:
+        if not holds(element_type(type_ := op.operands[index].type)):
+            raise VerifyException(f"needs {what} for its operand '{op.spec.operands[index]}', not {type_}")
+
+    return rule
+
+
+def indexed_by(index: int) -> Rule:
+    return takes(index, "integers", lambda element: isinstance(element, IntegerType))
+
+
+def _is_real(element: Attribute) -> bool:
+    """Narrow integers may be quantized values that have lost their parameters."""
+    return not isinstance(element, IntegerType) or element.bitwidth < 32
+
+
+takes_reals = takes(0, "floats or quantized values", _is_real)
+takes_complex = takes(0, "complex numbers", lambda element: isinstance(element, ComplexType))
+takes_condition = takes(0, "i1", lambda element: element == i1)
+
+elementwise = all_of(keeps_shape, keeps_elements)
+real_function = all_of(elementwise, takes_reals)
+arithmetic = all_of(operands_agree, broadcasts)
+selects = all_of(takes_condition, operands_agree, gives_elements_of(1))
+
+
+def keeps_scale(op: Operation) -> None:
+    """Comes with the trait `SameScale`."""
     first = None
-    for type_ in (*operands, *results):
+    for type_ in (*op.operand_types, *op.result_types):
         if (params := params_of(type_)) is None or params.axis is not None:
             continue
         first = first or params
@@ -85,120 +160,28 @@ def _keeps_scale(op: Operation, operands: Types, results: Types) -> None:
                 )
 
 
-def _reshapes(op: Operation, operands: Types, results: Types) -> None:
-    if shape_of(results[0]) is not None:
-        _keeps_elements(op, operands, results)
-    given, result = _static_size(operands[0]), _static_size(results[0])
-    if given != result and None not in (given, result):
-        raise VerifyException(f"must keep the number of elements, {given}, but gives {result}")
-
-
-def _has_operands(_: Operation, operands: Types, results: Types) -> None:
-    if not operands:
-        raise VerifyException("needs at least one operand")
-
-
-def _concatenates(op: Any, operands: Types, results: Types) -> None:
-    if (result := shape_of(results[0])) is None:
-        return
-    axis, shapes = op.option("axis"), list(map(shape_of, operands))
-    if not -len(result) <= axis < len(result):
-        raise VerifyException(f"has axis {axis}, but its result has rank {len(result)}")
-    axis %= len(result)
-    across = (*result[:axis], -1, *result[axis + 1 :])
-    for shape in shapes:
-        if clash(shape, across):
-            raise VerifyException(f"cannot join {list(shape or ())} along axis {axis} into {list(result)}")
-    lengths = [shape[axis] if shape else -1 for shape in shapes]
-    if min(lengths) >= 0 and result[axis] not in (-1, sum(lengths)):
-        raise VerifyException(f"joins {sum(lengths)} elements along axis {axis}, but its result has {result[axis]}")
-
-
-def _counts(option: str, what: str) -> Rule:
-    def rule(op: Any, operands: Types, results: Types) -> None:
-        if (count := len(operands if what == "operands" else results)) != op.option(option):
-            raise VerifyException(f"has {count} {what}, but its '{option}' is {op.option(option)}")
-
-    return rule
-
-
-def _multiplies(_: Operation, operands: Types, results: Types) -> None:
-    weights, size = shape_of(operands[1]), _static_size(operands[0])
-    if weights is not None and len(weights) != 2:
-        raise VerifyException(f"needs a filter of rank 2, not {operands[1]}")
-    if weights and size is not None and min(weights) > 0 and size % weights[1]:
-        raise VerifyException(f"cannot cut its input, {operands[0]}, into rows of {weights[1]} to match its filter")
-
-
-def _convolves(op: Any, operands: Types, results: Types) -> None:
-    ranks = [len(shape) for shape in map(shape_of, operands[:2]) if shape is not None]
-    if len(ranks) == 2 and ranks != [4, 4]:
-        raise VerifyException(f"needs an input and a filter of rank 4, not {ranks[0]} and {ranks[1]}")
-
-
-def _takes(*counts: int) -> Rule:
-    def rule(_: Operation, operands: Types, results: Types) -> None:
-        if len(operands) not in counts:
-            raise VerifyException(f"takes {' or '.join(map(str, counts))} operands, not {len(operands)}")
-
-    return rule
-
-
-def _gives_none(_: Operation, operands: Types, results: Types) -> None:
-    if [type(result) for result in results] != [NoneType]:
+def gives_none(op: Operation) -> None:
+    if [type(result) for result in op.result_types] != [NoneType]:
         raise VerifyException("must give one result, of type none")
 
 
-def _loops(op: Operation, operands: Types, results: Types) -> None:
-    if len(operands) != len(results):
-        raise VerifyException(f"must give a result for each of its {len(operands)} operands, not {len(results)}")
+def loops(op: Operation) -> None:
+    if len(op.operands) != len(op.results):
+        raise VerifyException(f"must give a result for each of its {len(op.operands)} operands, not {len(op.results)}")
     if any(len(region.blocks) != 1 for region in op.regions):
         raise VerifyException("needs one block in each region")
-    cond, body = (len(region.block.args) for region in op.regions)
-    if cond != body:
-        raise VerifyException(f"needs as many arguments in its condition as in its body, not {cond} and {body}")
+    cond, body = (region.block.arg_types for region in op.regions)
+    if len(cond) != len(body):
+        raise VerifyException(
+            f"needs as many arguments in its condition as in its body, not {len(cond)} and {len(body)}"
+        )
+    for first, second in zip(cond, body, strict=True):
+        if clash(shape_of(first), shape_of(second)):
+            raise VerifyException(f"has a condition that takes {first} where its body takes {second}")
 
 
-def _branches(op: Operation, operands: Types, results: Types) -> None:
+def branches(op: Operation) -> None:
     if len(op.regions[0].blocks) != 1 or len(op.regions[1].blocks) > 1:
         raise VerifyException("needs one block in its first region, and at most one in its second")
     if any(block.args for region in op.regions for block in region.blocks):
         raise VerifyException("has regions that take no arguments; they may use outer values")
-
-
-_ELEMENTWISE = (
-    "ceil cos elu floor gelu hard_swish leaky_relu log_softmax logical_not logistic neg relu relu6 relu_0_to_1 "
-    "relu_n1_to_1 round rsqrt sign sin softmax sqrt square tanh zeros_like"
-)
-_ARITHMETIC = (
-    "bitwise_xor div equal floor_div floor_mod greater greater_equal less less_equal mul not_equal "
-    "squared_difference sub"
-)
-_MOVING = (
-    "batch_to_space_nd broadcast_to concatenation depth_to_space dynamic_update_slice expand_dims gather gather_nd "
-    "max_pool_2d pack pad padv2 reduce_max reduce_min resize_bilinear resize_nearest_neighbor reverse_v2 slice "
-    "space_to_batch_nd space_to_depth strided_slice tile topk_v2 transpose"
-)
-_USERS: list[tuple[Rule, str]] = [
-    (_has_operands, "concatenation pack"),
-    (_keeps_shape, f"{_ELEMENTWISE} abs cast complex_abs imag real"),
-    (_keeps_elements, f"{_ELEMENTWISE} {_MOVING} cumsum exp log mean prelu reduce_prod sum"),
-    (_operands_agree, f"{_ARITHMETIC} atan2 prelu right_shift"),
-    (_broadcasts, f"{_ARITHMETIC} add logical_and logical_or maximum minimum pow prelu"),
-    (_reshapes, "reshape"),
-    (_concatenates, "concatenation"),
-    (_counts("values_count", "operands"), "pack"),
-    (_counts("num", "results"), "unpack"),
-    (_counts("num_splits", "results"), "split split_v"),
-    (_multiplies, "fully_connected"),
-    (_convolves, "conv_2d"),
-    (_takes(24), "lstm unidirectional_sequence_lstm"),
-    (_gives_none, "no_value"),
-    (_loops, "while"),
-    (_branches, "if"),
-]
-
-
-def rules_for(op_name: str, traits: Sequence[OpTrait]) -> list[Rule]:
-    rules = [rule for rule, users in _USERS if op_name.removeprefix("tfl.") in users.split()]
-    return rules + [_keeps_scale for each in traits if isinstance(each, SameScale) and each.in_converter]
