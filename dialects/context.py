@@ -5,6 +5,7 @@ from functools import partial
 from importlib import import_module
 
 from xdsl.context import Context
+from xdsl.dialects import get_all_dialects
 from xdsl.ir import Dialect, Operation
 
 from qopt.dialects import tfl
@@ -18,8 +19,9 @@ def _dialect(module: str, name: str) -> Dialect:
 OWN_DIALECTS: dict[str, Callable[[], Dialect]] = {
     name: partial(_dialect, f"qopt.dialects.{name}", name.upper()) for name in ("qdq", "quant", "quantfork", "tf_type")
 }
+# PDL is for the patterns of `-apply-pdl`. xDSL's other dialects pass through, like any that is unknown.
 _BORROWED_DIALECTS: dict[str, Callable[[], Dialect]] = {
-    name: partial(_dialect, f"xdsl.dialects.{name}", name.title()) for name in ("arith", "builtin", "func")
+    name: load for name, load in get_all_dialects().items() if name in ("arith", "builtin", "func", "pdl", "pdl_interp")
 }
 
 

@@ -1,12 +1,13 @@
 """Finds passes by name, importing only those that a run uses.
 
 A built-in pass is the ModulePass in `<its name, with underscores>.py`, in `passes/` itself or in the folder whose
-`PASSES` lists it. Others come from files that the user loads, and from the `qopt.passes` entry points of installed
-packages.
+`PASSES` lists it. Others come from files that the user loads, from the `qopt.passes` entry points of installed
+packages, and last from xDSL.
 """
 
 import os
 import sys
+from collections.abc import Callable
 from functools import cache
 from importlib import import_module
 from types import ModuleType
@@ -44,6 +45,8 @@ class Registry:
         found = self._loaded.get(name) or _built_in(name) or _under_litert_name(name)
         if found is None and name in _entry_points():
             found = _load_entry_point(_entry_points()[name])
+        if found is None and name in _xdsl_passes():
+            found = _xdsl_passes()[name]()
         if found is None:
             raise QoptError(f"unknown pass '{name}'{suggestion(name, self.names()) or '; --help lists the passes'}")
         return found
@@ -51,7 +54,7 @@ class Registry:
     def names(self) -> list[str]:
         """Every name that `find` answers to."""
         short = built_in_names()
-        return [*self._loaded, *_entry_points(), *short, *(LITERT_PREFIX + name for name in short)]
+        return [*self._loaded, *_entry_points(), *short, *(LITERT_PREFIX + name for name in short), *_xdsl_passes()]
 
     def all(self) -> dict[str, type[ModulePass]]:
         return {name: found for group in self.groups().values() for name, found in group.items()}
@@ -108,6 +111,13 @@ def _under_litert_name(name: str) -> type[ModulePass] | None:
 def _passes_in(module: ModuleType) -> dict[str, type[ModulePass]]:
     classes = [value for value in vars(module).values() if isinstance(value, type) and ModulePass in value.__mro__]
     return {cls.name: cls for cls in classes if cls.__module__ == module.__name__ and "name" in vars(cls)}
+
+
+@cache
+def _xdsl_passes() -> dict[str, Callable[[], type[ModulePass]]]:
+    from xdsl.transforms import get_all_passes
+
+    return get_all_passes()
 
 
 @cache

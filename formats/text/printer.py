@@ -55,6 +55,10 @@ class _OpPrinter(AttributePrinter):
         self.pieces.append(self._name(value))
         return self._name(value)[1:]
 
+    def print_block_name(self, block: Block) -> str:
+        self.pieces.append(self._labels[block])
+        return self._labels[block][1:]
+
     def _name(self, value: SSAValue) -> str:
         return self._values.get(id(value), "<<UNKNOWN SSA VALUE>>")
 
