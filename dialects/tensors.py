@@ -22,7 +22,9 @@ from qopt.dialects.shortcuts import changed, dimensions, unchecked
 
 AnyTensor = TensorType | UnrankedTensorType
 
-_MOST_HASHED = 1 << 24
+MOST_WRITTEN_OUT = 1 << 28
+"""The bytes of the largest splat that xDSL gets as `bytes`. Before Python 3.12 it can unpack nothing else."""
+
 _FLOAT32 = np.dtype(np.float32)
 _FLOATS = {2: builtin.f16, 4: builtin.f32, 8: builtin.f64}
 
@@ -104,26 +106,37 @@ def element_size(element: Attribute) -> int:
     return 8 if type(element) is builtin.IndexType else getattr(element, "size", 0)
 
 
-@BytesAttr.register
-class _Repeated:
-    """The bytes of a splat. They are written out only if xDSL's accessors ask for `data`, as they may be gigabytes."""
+class _Unwritten:
+    """Stands for the bytes of a splat that may take gigabytes. Even `if attr:` asks xDSL for their length."""
 
     def __init__(self, element: bytes, count: int) -> None:
         self.element, self.count = element, count
 
-    @property
-    def data(self) -> bytes:
+    def __len__(self) -> int:
+        return len(self.element) * self.count
+
+    def __bytes__(self) -> bytes:
         return self.element * self.count
+
+    def __buffer__(self, flags: int) -> memoryview:
+        return memoryview(bytes(self))
+
+
+@BytesAttr.register
+class _Repeated(_Unwritten):
+    """The `BytesAttr` of a splat. It writes out its `data` only when xDSL's accessors ask."""
+
+    @property
+    def data(self) -> bytes | _Unwritten:
+        return bytes(self) if len(self) <= MOST_WRITTEN_OUT else _Unwritten(self.element, self.count)
 
     def __eq__(self, other: object) -> bool:
         if type(other) is _Repeated:
             return (self.element, self.count) == (other.element, other.count)
-        return (
-            type(other) is BytesAttr and len(other.data) == len(self.element) * self.count and other.data == self.data
-        )
+        return type(other) is BytesAttr and len(other.data) == len(self) and other.data == bytes(self)
 
     def __hash__(self) -> int:
-        return hash(BytesAttr(self.data) if self.count <= _MOST_HASHED else self.element)
+        return hash(BytesAttr(bytes(self)) if len(self) <= MOST_WRITTEN_OUT else self.element)
 
 
 def dense_from_bytes(type_: Any, data: bytes | memoryview) -> DenseIntOrFPElementsAttr:

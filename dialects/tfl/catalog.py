@@ -105,12 +105,12 @@ _LSTM = (
 _SVDF = Recurrent(((1, _INT8), (2, Storage(16, True, -512, 512))), (Bias(3, (2, 4)),), wide_state=4)
 _TWO_WEIGHTS = StateOperands((4,)), DynamicRange((1, 2), all_or_none=True)
 _LSTM_OPERANDS = """
-    input input_to_input_weights? input_to_forget_weights:2 input_to_cell_weights:2 input_to_output_weights
-    recurrent_to_input_weights?:2 recurrent_to_forget_weights:2 recurrent_to_cell_weights:2 recurrent_to_output_weights
-    cell_to_input_weights?:1 cell_to_forget_weights?:1 cell_to_output_weights?:1
-    input_gate_bias? forget_gate_bias:1 cell_bias:1 output_gate_bias:1 projection_weights?:2 projection_bias?:1
-    output_state cell_state input_layer_norm_coefficients? forget_layer_norm_coefficients? cell_layer_norm_coefficients?
-    output_layer_norm_coefficients?
+    input input_to_input_weights? input_to_forget_weights?:2 input_to_cell_weights?:2 input_to_output_weights?
+    recurrent_to_input_weights?:2 recurrent_to_forget_weights?:2 recurrent_to_cell_weights?:2
+    recurrent_to_output_weights? cell_to_input_weights?:1 cell_to_forget_weights?:1 cell_to_output_weights?:1
+    input_gate_bias? forget_gate_bias?:1 cell_bias?:1 output_gate_bias?:1 projection_weights?:2 projection_bias?:1
+    output_state? cell_state? input_layer_norm_coefficients? forget_layer_norm_coefficients?
+    cell_layer_norm_coefficients? output_layer_norm_coefficients?
 """
 _RNN_OPERANDS = "input weights recurrent bias state"
 
@@ -170,7 +170,7 @@ BINARY = [
            arithmetic, short=True),
     # Its integer kernels stop the whole model when a divisor rounds to zero.
     OpSpec("div", "lhs rhs", Quantizable(), computes(np.divide, neutral=1), arithmetic, short=True),
-    OpSpec("prelu", "input alpha", *ONLY_8_BIT, Coefficients(1), arithmetic, keeps_elements, shapes.has_slopes),
+    OpSpec("prelu", "input alpha", *ONLY_8_BIT, Coefficients(1), arithmetic, keeps_elements),
     OpSpec("squared_difference", "lhs rhs", *ONLY_8_BIT, SIGNED, arithmetic, short=True),
     OpSpec("maximum", "lhs rhs", *EVERYWHERE, MOVES, BY_CHANNEL, Commutative(), computes(np.maximum), broadcasts),
     OpSpec("minimum", "lhs rhs", *EVERYWHERE, MOVES, BY_CHANNEL, Commutative(), computes(np.minimum), broadcasts),

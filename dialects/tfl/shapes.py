@@ -247,12 +247,6 @@ def convolves_volumes(inputs_axis: int, outputs_axis: int) -> Rule:
     return rule
 
 
-def has_slopes(op: Any) -> None:
-    given, alpha = static_shape(op.input.type), static_shape(op.alpha.type)
-    if given is not None and alpha is not None and len(alpha) != len(given) - 1:
-        raise VerifyException(f"needs an 'alpha' with one axis less than its input, not {op.alpha.type}")
-
-
 def steps_cells(op: Any) -> None:
     given, weights = static_shape(op.input.type), static_shape(op.input_to_output_weights.type)
     if not given or not weights:

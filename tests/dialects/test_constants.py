@@ -12,6 +12,7 @@ from xdsl.parser import Parser
 from xdsl.traits import ConstantLike
 
 from qopt.api import load, parse, run_passes, save, to_text
+from qopt.dialects import tensors
 from qopt.dialects.errors import QoptError
 from qopt.dialects.tensors import stored_bytes, to_array
 
@@ -53,7 +54,8 @@ def test_constants_that_passes_and_import_make_are_whole(tmp_path):
         assert [op.value.get_values() for op in each.walk() if "value" in op.properties] == [(4,) * 6]
 
 
-def test_a_huge_splat_is_never_written_out():
+def test_a_huge_splat_is_never_written_out(monkeypatch):
+    monkeypatch.setattr(tensors._Unwritten, "__bytes__", lambda _: pytest.fail("the splat was written out"))
     huge = "dense<1.5> : tensor<60000x60000xf32>"
     text = f"""func.func @main() {{
       %0 = arith.constant {huge}
@@ -65,6 +67,7 @@ def test_a_huge_splat_is_never_written_out():
     run_passes(module, "canonicalize,cse,prepare-quantize,quantize")
     (value,) = [op.properties["value"] for op in module.walk() if "value" in op.properties]
     assert len(stored_bytes(value)) == 4 and to_array(value)[-1, -1] == np.float32(1.5)
+    assert len(value) == 60000**2
     assert "dense<1.500000e+00>" in to_text(module)
     with pytest.raises(QoptError, match="'beta' must be an f32, not this dense"):
         parse(f'%0 = "a.b"() : () -> tensor<f32>\n"tfl.softmax"(%0) {{beta = {huge}}} : (tensor<f32>) -> tensor<f32>')

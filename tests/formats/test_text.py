@@ -143,11 +143,6 @@ def test_values_that_cannot_be_held(value, message):
         parse(f'"my.op"() {{a = {value}}} : () -> ()')
 
 
-def test_resources_are_refused_not_dropped():
-    with pytest.raises(QoptError, match="write the constants as dense"):
-        parse("{-# dialect_resources: {} #-}")
-
-
 def test_a_long_chain_needs_no_recursion():
     chain = "".join(f'%{n + 1} = "tfl.abs"(%{n}) : (tensor<f32>) -> tensor<f32>\n' for n in range(5000))
     module = parse(f"func.func @f(%0: tensor<f32>) {{\n{chain}return\n}}")

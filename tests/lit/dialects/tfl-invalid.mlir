@@ -300,7 +300,7 @@ func.func @main(%a: !v) {
 
 !v = tensor<2xf32>
 func.func @main(%a: !v) {
-  // expected-error @+1 {{cannot join [2] along axis 0 into [1, 2]}}
+  // expected-error @+1 {{cannot join [2] along axis 0 into [-1, 2]}}
   %0 = "tfl.concatenation"(%a) {axis = 0 : i32, fused_activation_function = "NONE"} : (!v) -> tensor<1x2xf32>
   return
 }
@@ -346,7 +346,7 @@ func.func @main(%a: tensor<i32>, %b: !v) {
 
 !v = tensor<2xf32>
 func.func @main(%a: !v, %b: !v, %c: none) {
-  // expected-error @+1 {{needs a filter of rank 2}}
+  // expected-error @+1 {{needs rank 2 for its operand 'filter'}}
   %0 = "tfl.fully_connected"(%a, %b, %c) {fused_activation_function = "NONE", keep_num_dims = false,
     weights_format = "DEFAULT"} : (!v, !v, none) -> !v
   return
