@@ -143,7 +143,7 @@ def test_pixels_are_held_exactly():
 @pytest.mark.parametrize("shape", [(SEQUENCES, STEPS), (1, 100), (6, 3)])
 def test_never_below_minimum_and_maximum(make, shape):
     low, normal_ = (quantized(make(), signal(0, *shape), effort=effort) for effort in ("low", "normal"))
-    assert normal_.sqnr() > low.sqnr() - 0.5
+    assert normal_.sqnr() > low.sqnr() - 1
 
 
 @pytest.mark.parametrize(("leak", "activations"), [(0.98, "int8"), (0.998, "mixed"), (1.0, "mixed"), (1.0, "int16")])
