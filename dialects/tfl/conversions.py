@@ -1,5 +1,7 @@
 """The ops that convert between real values and quantized ones."""
 
+from typing import get_args
+
 from xdsl.dialects.builtin import AnyFloat, LocationAttr, TensorType, UnrankedTensorType, f32
 from xdsl.ir import Attribute, SSAValue
 from xdsl.irdl import MessageConstraint, base, irdl_op_definition, operand_def, prop_def, result_def, traits_def
@@ -11,6 +13,8 @@ from qopt.dialects.quant import CalibratedType, UniformType
 from qopt.dialects.tensors import AnyTensor, element_type, shape_of, with_element_type
 from qopt.dialects.tfl.base import IRDLTflOp
 from qopt.dialects.tfl.rules import clash
+
+_REALS = frozenset((*get_args(AnyFloat), CalibratedType))
 
 
 @irdl_op_definition
@@ -67,12 +71,11 @@ class DequantizeOp(IRDLTflOp):
 
 
 def _is_real(type_: Attribute) -> bool:
-    return isinstance(element_type(type_), AnyFloat | CalibratedType)
+    return type(element_type(type_)) in _REALS
 
 
 def _is_short_float(type_: Attribute) -> bool:
-    element = element_type(type_)
-    return isinstance(element, AnyFloat) and element.bitwidth < 32
+    return _is_real(type_) and getattr(element_type(type_), "bitwidth", 32) < 32
 
 
 def _is_quantized(type_: Attribute) -> bool:

@@ -69,5 +69,7 @@ def _declared_contents(handle: SSAValue) -> tuple[Attribute, ...]:
 def _verify_access(verb: str, handle: SSAValue, accessed: Attribute) -> None:
     """Runtimes copy a variable's bytes, so an access converts nothing."""
     for held in _declared_contents(handle):
+        if held is accessed:
+            continue
         if element_type(held) != element_type(accessed) or clash(shape_of(held), shape_of(accessed)):
             raise VerifyException(f"{verb} {accessed}, but its variable holds {held}; make them the same")

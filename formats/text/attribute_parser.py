@@ -24,9 +24,9 @@ MAX_ALIAS_GROWTH = 1 << 22
 METADATA = rf'\{{-#((?:[^"#/]++|{STRING}|//.*)*+)#-\}}'
 
 _FRAMES_PER_LEVEL = 16
-_DENSE = re.compile(rf'{GAP}<{GAP}((?:[^>"/]++|"(?:[^"\\\n]++|\\.)*+"|//[^\n]*+)*+)>')
-_BRACKET = re.compile(rf'(?:[^][<>(){{}}"-]++|->?|{STRING})*+([][<>(){{}}])')
-_STRINGS = re.compile(rf"(?:[][,\s]|{STRING})*+")
+_DENSE = rf'{GAP}<{GAP}((?:[^>"/]++|"(?:[^"\\\n]++|\\.)*+"|//[^\n]*+)*+)>'
+_BRACKET = rf'(?:[^][<>(){{}}"-]++|->?|{STRING})*+([][<>(){{}}])'
+_STRINGS = rf"(?:[][,\s]|{STRING})*+"
 _KEYWORD = re.compile(r"<\s*(\w+)")
 _DIMENSIONS = MLIRTokenKind.INTEGER_LIT, MLIRTokenKind.QUESTION
 
@@ -131,7 +131,7 @@ class AttributeParser(Parser):
         end = text.find('"', start + 2) + 1 if text.startswith('<"0x', start) else 0
         if end and text.startswith(">", end):
             literal = text[start + 1 : end]
-        elif match := _DENSE.match(text, start):
+        elif match := re.compile(_DENSE).match(text, start):
             literal, end = re.sub(rf"({STRING})|//.*", r"\1", match[1]).strip(), match.end(1)
         else:
             self.raise_error("expected a literal between '<' and '>' after 'dense'")
@@ -139,7 +139,7 @@ class AttributeParser(Parser):
         type_ = self._parse_constant_type()
         if holds_numbers(type_):
             return parse_dense(literal, type_)
-        if not _STRINGS.fullmatch(literal):
+        if not re.compile(_STRINGS).fullmatch(literal):
             raise VerifyException(f"expected strings in a constant of {type_}; numbers need an integer or float type")
         literal = re.sub(rf"({STRING})|(,)|\s", lambda found: ", " if found[2] else found[1] or "", literal)
         return OpaqueConstant.of(f"dense<{literal}>", type_)
@@ -193,7 +193,7 @@ class AttributeParser(Parser):
         text, start = self.lexer.input.content, self.pos
         end, closers = start, []
         while closers or end == start:
-            if not (match := _BRACKET.match(text, end)):
+            if not (match := re.compile(_BRACKET).match(text, end)):
                 self.raise_error("this bracket is never closed", start)
             end = match.end()
             if (kind := "<([{".find(match[1])) >= 0:

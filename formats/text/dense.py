@@ -4,7 +4,7 @@ import re
 from binascii import a2b_hex
 from collections.abc import Sequence
 from math import isfinite, prod
-from typing import Any, cast
+from typing import Any, cast, get_args
 
 from xdsl.dialects.builtin import AnyFloat, ComplexType, DenseIntOrFPElementsAttr, IndexType, IntegerType, Signedness
 from xdsl.ir import Attribute
@@ -17,11 +17,12 @@ MAX_CONSTANT_BYTES = 1 << 34
 _MOST_LISTED = 100
 _INTEGER_CODES = {1: "b", 2: "h", 4: "i", 8: "q"}
 _NUMBERS = re.compile(rf"(?:(?:{FLOAT}(?!x)|-?0x[0-9A-Fa-f]++|true|false)(?:,|\Z))*+(?<!,)")
+_NUMBER_TYPES = frozenset((IntegerType, IndexType, ComplexType, *get_args(AnyFloat)))
 _BRACKETS = str.maketrans("", "", "[]()")
 
 
 def holds_numbers(type_: Attribute) -> bool:
-    return isinstance(getattr(type_, "element_type", None), IntegerType | IndexType | AnyFloat | ComplexType)
+    return type(getattr(type_, "element_type", None)) in _NUMBER_TYPES
 
 
 def parse_dense(literal: str, type_: Any) -> DenseIntOrFPElementsAttr:
