@@ -1,7 +1,8 @@
 """Users' data, in any of its forms, as a checked stream of small pieces."""
 
+import inspect
 import os
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from itertools import count, groupby, islice
 from math import prod
 from pathlib import Path
@@ -11,14 +12,17 @@ import numpy as np
 
 from qopt.dialects.errors import QoptError, suggestion
 from qopt.runtime.array_files import SUFFIXES, ArrayReader, open_arrays
+from qopt.runtime.layouts import Layout, Shape, find_layout, other_reading, step_shape
 from qopt.runtime.ports import Entry, Port
 from qopt.runtime.runner import Stream
 
-Data = str | os.PathLike[str] | np.ndarray | Mapping[str, Any] | Iterable[Any]
+Data = str | os.PathLike[str] | np.ndarray | Mapping[str, Any] | Iterable[Any] | Callable[[], Iterable[Any]]
 _Arrays = Mapping[str | None, ArrayReader]
 _Matched = list[tuple[Port, ArrayReader]]
 
 _PIECE_STEPS, _PIECE_ELEMENTS = 256, 1 << 18
+# Stands for minus infinity in a mask. Calibration leaves it out of ranges, and sums of a few stay finite.
+_MASKED = -2e30
 _FORMS = "give a .npz file keyed by input name, a .npy file, or a folder with one such file for each sequence"
 
 
@@ -35,15 +39,27 @@ class Piece(NamedTuple):
 
 
 class DataReader:
-    """Matches data to a model's inputs. `state_inputs` are known to need none."""
+    """Matches data to a model's inputs.
 
-    def __init__(self, entries: list[Entry], state_inputs: Collection[str] = ()) -> None:
-        self._entries = entries
+    `state_inputs` are known to need none. `signs` counts, for others, the signs that they are state. `masks` may hold
+    minus infinity.
+    """
+
+    def __init__(
+        self,
+        entries: list[Entry],
+        state_inputs: Collection[str] = (),
+        signs: Mapping[str, int] | None = None,
+        masks: Collection[str] = (),
+    ) -> None:
+        self._entries, self._signs, self._masks = entries, signs or {}, masks
         self._ports = [port for entry in entries for port in entry.inputs]
         self._free = [port for port in self._ports if port.name not in state_inputs]
         self._sequences = count()
-        self.guessed_batch: set[Port] = set()
-        """The inputs whose data could also have been sequences of steps with no batch axis."""
+        self.doubts: set[str] = set()
+        """Other readings of the data so far, which matter if the model has state."""
+        self.constants: set[Port] = set()
+        """The inputs that were given once, beside others that have steps."""
 
     def pieces(self, data: Data) -> Iterator[Piece]:
         empty = True
@@ -62,81 +78,167 @@ class DataReader:
             yield from self._split(_in_memory(data), None)
         elif not isinstance(data, bytes) and (isinstance(data, Iterable) or hasattr(data, "__getitem__")):
             yield from self._read_items(data)
+        elif function := _generating_function(data):
+            yield from self._read(function())
         else:
-            raise QoptError("the data is not a path, an array, arrays by input name, or an iterable of those")
+            raise QoptError(
+                "the data is not a path, an array, arrays by input name, an iterable of those, "
+                "or a function without arguments that yields them"
+            )
 
     def _read_items(self, items: Iterable[Any]) -> Iterator[Piece]:
         """Each item is a sequence, or else a step; a run of steps is a sequence too."""
         for are_steps, run in groupby(((item, self._as_step(item)) for item in items), lambda pair: bool(pair[1])):
             if are_steps:
-                yield from _batched((step for _, step in run), next(self._sequences))
+                yield from self._batched((step for _, step in run), next(self._sequences))
             else:
                 for item, _ in run:
                     yield from self._read(item)
 
     def _as_step(self, item: Any) -> _Matched:
-        """The arrays of an item that is one step, or else none. A list of arrays is in the order of the inputs."""
-        if isinstance(item, list | tuple) and item and all(hasattr(part, "__array__") for part in item):
-            if len(item) == len(self._free) > 1:
-                item = {port.name: part for port, part in zip(self._free, item, strict=True)}
-            elif len(item) == 1:
-                item = item[0]
-            else:
-                return []
+        """The arrays of an item that is one step, or else none."""
+        if isinstance(item, list | tuple):
+            item = self._from_list(item)
         if not isinstance(item, Mapping) and not _is_array(item):
             return []
         arrays = self._match(_in_memory(item), None)
-        return arrays if all(len(array.shape) <= len(port.shape) for port, array in arrays) else []
+        return arrays if all(step_shape(port, array.shape) is not None for port, array in arrays) else []
+
+    def _from_list(self, item: list[Any] | tuple[Any, ...]) -> Any:
+        """Arrays in the order of the inputs, or a signature's key with its arrays by name. Else the list itself."""
+        if len(item) == 2 and isinstance(item[0], str) and isinstance(item[1], Mapping):
+            return self._for_signature(*item)
+        if not any(hasattr(part, "__array__") for part in item) or not all(map(_is_array, item)):
+            return item
+        if len(item) == 1:
+            return item[0]
+        for ports in (self._free, [port for port in self._free if not self._signs.get(port.name)], self._ports):
+            if len(item) == len(ports):
+                named = dict(zip(ports, item, strict=True))
+                if all(step_shape(port, np.shape(part)) is not None for port, part in named.items()):
+                    return {port.name: part for port, part in named.items()}
+        return item
+
+    def _for_signature(self, key: str, arrays: Mapping[str, Any]) -> dict[str, Any]:
+        entry = next((entry for entry in self._entries if entry.key == key), None)
+        if entry is None:
+            keys = [entry.key for entry in self._entries if entry.key]
+            raise QoptError(f"the data is for signature '{key}', which the model does not have{suggestion(key, keys)}")
+        names = {port.alias: port.name for port in entry.inputs}
+        return {names.get(name, name): array for name, array in arrays.items()}
+
+    def _batched(self, steps: Iterator[_Matched], sequence: int) -> Iterator[Piece]:
+        """Joins steps into the pieces that an array would give. Each is copied at once, as its buffer may be reused."""
+        streams = (
+            {port.name: self._take(port, array, (1, *_step(port, array)), sequence, start) for port, array in step}
+            for start, step in enumerate(steps)
+        )
+        start = 0
+        for shapes, alike in groupby(streams, lambda stream: {name: array.shape for name, array in stream.items()}):
+            length = _piece_length(sum(map(prod, shapes.values())))
+            while batch := list(islice(alike, length)):
+                yield Piece(sequence, start, {name: np.concatenate([step[name] for step in batch]) for name in shapes})
+                start += len(batch)
 
     def _split(self, named: _Arrays, place: str | None) -> Iterator[Piece]:
-        arrays = self._match(named, place)
-        layouts = {port: _layout(port, array.shape, place) for port, array in arrays}
-        for entry in self._entries:
-            _check_agreement({port: layouts[port] for port in entry.inputs if port in layouts}, place)
-        _check_agreement({port: layout[:1] for port, layout in layouts.items()}, place)
-        self.guessed_batch.update(port for port, array in arrays if _may_lack_batch(port, array.shape))
-        step_elements = sum(prod(array.shape[len(array.shape) - len(port.shape) :]) for port, array in arrays)
-        length = _piece_length(step_elements)
-        sequences, _ = max(layouts.values(), default=(0, 0))
+        arrays = dict(self._match(named, place))
+        layouts = self._layouts(arrays, place)
+        length = _piece_length(sum(prod(layout.step) for layout in layouts.values()))
+        sequences = max((layout.sequences for layout in layouts.values()), default=0)
         # A signature with fewer steps than another, such as a prefill beside a decode, runs all of them first.
-        turns = sorted({steps for _, steps in layouts.values()})
+        turns = sorted({layout.steps for layout in layouts.values()})
+        once = {arrays[port] for port, layout in layouts.items() if layout.is_constant}
+        taken: dict[ArrayReader, np.ndarray] = {}  # Signatures that share an input's name share its array.
         for _ in range(sequences):
             sequence, done = next(self._sequences), 0
             for steps in turns:
-                fed = [(port, array) for port, array in arrays if layouts[port][1] == steps]
+                fed = {port: layout for port, layout in layouts.items() if layout.steps == steps}
                 for start in range(0, steps, length):
-                    yield Piece(
-                        sequence, done + start, _take_all(fed, min(length, steps - start), sequence, start, place)
-                    )
+                    size, stream = min(length, steps - start), {}
+                    taken = {array: values for array, values in taken.items() if array in once}
+                    for port, layout in fed.items():
+                        if (array := arrays[port]) not in taken:
+                            shape = (1 if layout.is_constant else size, *layout.step)
+                            taken[array] = self._take(port, array, shape, sequence, start, place)
+                        stream[port.name] = taken[array].repeat(size, 0) if layout.is_constant else taken[array]
+                    yield Piece(sequence, done + start, stream)
                 done += steps
+
+    def _layouts(self, arrays: Mapping[Port, ArrayReader], place: str | None) -> dict[Port, Layout]:
+        """A constant gets as many steps as the other inputs of its signature have."""
+        layouts = {port: _layout(port, array.shape, place) for port, array in arrays.items()}
+        varying = {port: layout for port, layout in layouts.items() if not layout.is_constant}
+        for entry in self._entries:
+            counts = {port: varying[port][:2] for port in entry.inputs if port in varying}
+            _check_agreement(counts, place)
+            for port in entry.inputs:
+                if counts and port in layouts and port not in varying:
+                    layouts[port] = layouts[port]._replace(steps=max(counts.values())[1])
+                    self.constants.add(port)
+        _check_agreement({port: layout[:1] for port, layout in varying.items()}, place)
+        self.doubts.update(filter(None, (other_reading(port, arrays[port].shape, varying[port]) for port in varying)))
+        return layouts
+
+    def _take(
+        self, port: Port, array: ArrayReader, shape: Shape, sequence: int, start: int, place: str | None = None
+    ) -> np.ndarray:
+        """The next steps of an array, as the input's type."""
+
+        def fault(step: int, problem: str) -> QoptError:
+            return QoptError(f"input {port}, sequence {sequence}, step {start + step}: {problem}", place=place)
+
+        if not np.can_cast(array.dtype, np.float32, "same_kind"):
+            raise fault(0, f"the values are {array.dtype}; give real numbers")
+        try:
+            given = array.take(shape)
+        except QoptError as error:
+            raise fault(0, f"from here on, this is {error.message}") from None
+        with np.errstate(all="ignore"):
+            values = given.astype(np.float32 if port.is_real else port.dtype, order="C")
+        if port.name in self._masks:
+            values[np.isneginf(values)] = _MASKED
+        good = np.isfinite(values) if port.is_real else values == given
+        if not good.all():
+            first = np.unravel_index(good.argmin(), good.shape)
+            value = "NaN" if np.isnan(given[first]) else "infinity" if np.isinf(given[first]) else given[first]
+            kind = "finite float32" if port.is_real else f"valid {port.dtype}"
+            hint = " (only a mask that is added before a softmax may hold -inf)" if given[first] == -np.inf else ""
+            raise fault(int(first[0]), f"{value} is not a {kind} value{hint}; repair or drop that step")
+        return values
 
     def _match(self, arrays: _Arrays, place: str | None) -> _Matched:
         matched: dict[Port, ArrayReader] = {}
         for name, array in arrays.items():
-            for port in self._named(name, array, place):
+            ports = [self._unnamed(array.shape, place)] if name is None else self._named(name, place)
+            for port in ports:
                 if port in matched:
                     raise QoptError(f"input {port} has data under both of its names; keep one", place=place)
                 matched[port] = array
         return list(matched.items())
 
-    def _named(self, name: str | None, array: ArrayReader, place: str | None) -> list[Port]:
-        if name is None:
-            free = self._free
-            fitting = [port for port in free if len(free) == 1 or any(_fits(port, array.shape[n:]) for n in range(3))]
-            if not fitting:
-                wanted = ", ".join(f"input {port} is {list(port.declared_shape)}" for port in free)
-                raise QoptError(
-                    f"the data's shape, {list(array.shape)}, fits no input ({wanted or 'all are state'}); "
-                    "reshape it to [sequences, steps, *input] or [steps, *input]",
-                    place=place,
-                )
-            if len(fitting) > 1:
-                raise QoptError(
-                    f"an array without a name could be for any of {_listed(fitting)}; "
-                    "name it, as numpy.savez does, or declare the others as state",
-                    place=place,
-                )
-            return fitting
+    def _unnamed(self, shape: Shape, place: str | None) -> Port:
+        """Of the inputs that an array fits, the one that looks least like state."""
+        if len(self._free) == 1:
+            return self._free[0]
+        layouts = {port: layout for port in self._free if (layout := find_layout(port, shape))}
+        if not layouts:
+            wanted = ", ".join(f"input {port} is {list(port.declared_shape)}" for port in self._free)
+            raise QoptError(
+                f"the data's shape, {list(shape)}, fits no input ({wanted or 'all are state'}); "
+                "reshape it to [sequences, steps, *input] or [steps, *input]",
+                place=place,
+            )
+        ranks = {port: (self._signs.get(port.name, 0), layout.omitted) for port, layout in layouts.items()}
+        fitting = [port for port, rank in ranks.items() if rank == min(ranks.values())]
+        if len(fitting) > 1:
+            raise QoptError(
+                f"an array without a name could be for any of {_listed(fitting)}; "
+                "name it, as numpy.savez does, or declare the others as state",
+                place=place,
+            )
+        return fitting[0]
+
+    def _named(self, name: str, place: str | None) -> list[Port]:
         ports = [p for p in self._ports if p.name == name] or [p for p in self._ports if p.alias == name]
         if not ports:
             names = [known for port in self._ports for known in (port.name, port.alias) if known]
@@ -152,18 +254,14 @@ def _piece_length(step_elements: int) -> int:
     return max(1, min(_PIECE_STEPS, _PIECE_ELEMENTS // max(step_elements, 1)))
 
 
-def _batched(steps: Iterator[_Matched], sequence: int) -> Iterator[Piece]:
-    """Join steps into the pieces that one array would give. Each is copied as it comes, as its buffer may be reused."""
-    streams = (
-        {port.name: _take(port, array, 1, 0, sequence, start, None) for port, array in step}
-        for start, step in enumerate(steps)
-    )
-    start = 0
-    for shapes, alike in groupby(streams, lambda stream: {name: array.shape for name, array in stream.items()}):
-        length = _piece_length(sum(map(prod, shapes.values())))
-        while batch := list(islice(alike, length)):
-            yield Piece(sequence, start, {name: np.concatenate([step[name] for step in batch]) for name in shapes})
-            start += len(batch)
+def _generating_function(data: Any) -> Callable[[], Any] | None:
+    """A function without arguments, alone or within a `tf.lite.RepresentativeDataset`."""
+    function = getattr(data, "input_gen", data)
+    try:
+        inspect.signature(function).bind()
+    except (TypeError, ValueError):
+        return None
+    return function
 
 
 def _is_array(data: Any) -> bool:
@@ -194,19 +292,9 @@ def _listed_out(array: Any) -> Any:
     return list(map(_listed_out, array)) if is_lazy else array
 
 
-def _fits(port: Port, shape: tuple[int, ...]) -> bool:
-    declared = port.declared_shape
-    return len(shape) == len(declared) and all(
-        wanted in (-1, size) for wanted, size in zip(declared, shape, strict=True)
-    )
-
-
-def _layout(port: Port, shape: tuple[int, ...], place: str | None) -> tuple[int, int]:
-    """How many sequences an array holds, and how many steps each has."""
-    if len(shape) >= 2 and _fits(port, shape[2:]):
-        return shape[0], shape[1]
-    if len(shape) >= 1 and _fits(port, shape[1:]):
-        return 1, shape[0]
+def _layout(port: Port, shape: Shape, place: str | None) -> Layout:
+    if layout := find_layout(port, shape):
+        return layout
     step = "".join(f", {size if size >= 0 else 'any'}" for size in port.declared_shape)
     raise QoptError(
         f"the data for input {port} has shape {list(shape)}; reshape it to [sequences, steps{step}] or [steps{step}]",
@@ -214,49 +302,14 @@ def _layout(port: Port, shape: tuple[int, ...], place: str | None) -> tuple[int,
     )
 
 
-def _may_lack_batch(port: Port, shape: tuple[int, ...]) -> bool:
-    return port.declared_shape[:1] == (-1,) and len(shape) == len(port.shape) + 1 and shape[1] != port.shape[0]
+def _step(port: Port, array: ArrayReader) -> Shape:
+    return (1,) * (len(port.shape) - len(array.shape)) + array.shape
 
 
 def _check_agreement(layouts: Mapping[Port, tuple[int, ...]], place: str | None) -> None:
     if len(set(layouts.values())) > 1:
         found = ", ".join(f"{port} has {' x '.join(map(str, layout))}" for port, layout in layouts.items())
         raise QoptError(f"the inputs' numbers of sequences or steps differ: {found}; make them equal", place=place)
-
-
-def _take_all(arrays: _Matched, steps: int, sequence: int, start: int, place: str | None) -> Stream:
-    taken: dict[ArrayReader, np.ndarray] = {}  # Signatures that share an input's name share its array.
-    for port, array in arrays:
-        if array not in taken:
-            taken[array] = _take(port, array, steps, len(array.shape) - len(port.shape), sequence, start, place)
-    return {port.name: taken[array] for port, array in arrays}
-
-
-def _take(
-    port: Port, array: ArrayReader, steps: int, leading: int, sequence: int, start: int, place: str | None
-) -> np.ndarray:
-    """The next steps of an array whose first `leading` axes count sequences and steps, as the input's type."""
-
-    def fault(step: int, problem: str) -> QoptError:
-        return QoptError(f"input {port}, sequence {sequence}, step {start + step}: {problem}", place=place)
-
-    if not _fits(port, shape := array.shape[leading:]):
-        raise fault(0, f"the shape is {list(shape)}; reshape it to {list(port.declared_shape)}")
-    if not np.can_cast(array.dtype, np.float32, "same_kind"):
-        raise fault(0, f"the values are {array.dtype}; give real numbers")
-    try:
-        given = array.take((steps, *shape))
-    except QoptError as error:
-        raise fault(0, f"from here on, this is {error.message}") from None
-    with np.errstate(all="ignore"):
-        values = given.astype(np.float32 if port.is_real else port.dtype, order="C")
-    good = np.isfinite(values) if port.is_real else values == given
-    if not good.all():
-        first = np.unravel_index(good.argmin(), good.shape)
-        value = "NaN" if np.isnan(given[first]) else "infinity" if np.isinf(given[first]) else given[first]
-        kind = "finite float32" if port.is_real else f"valid {port.dtype}"
-        raise fault(int(first[0]), f"{value} is not a {kind} value; repair or drop that step")
-    return values
 
 
 def _listed(ports: list[Port]) -> str:

@@ -25,7 +25,7 @@ def unread_pairs(module: ModuleOp, pairs: list[State]) -> set[State]:
 
 def _influences(module: ModuleOp, values: Iterable[SSAValue]) -> set[SSAValue]:
     """These values, and all that they are computed from."""
-    senders, found = _senders(module), set(values)
+    senders, found = find_senders(module), set(values)
     pending = list(found)
     for value in pending:
         op = edit.producer(value)
@@ -38,7 +38,7 @@ def _influences(module: ModuleOp, values: Iterable[SSAValue]) -> set[SSAValue]:
 def has_feedback(module: ModuleOp) -> bool:
     """Whether some value is computed from itself. A ring buffer only delays, so it forgets in a few steps."""
     moved = Partition[SSAValue]()
-    for receiver, senders in _senders(module).items():
+    for receiver, senders in find_senders(module).items():
         moved.join(receiver, *senders)
     ops = [op for op in edit.ops_in(module) if not is_conduit(op)]
     for op in filter(is_mover, ops):
@@ -55,7 +55,7 @@ def has_feedback(module: ModuleOp) -> bool:
     return False
 
 
-def _senders(module: ModuleOp) -> dict[SSAValue, list[SSAValue]]:
+def find_senders(module: ModuleOp) -> dict[SSAValue, list[SSAValue]]:
     """For each value that is handed on by a call, a loop, a branch or state, those that it may be."""
     senders: dict[SSAValue, list[SSAValue]] = defaultdict(list)
     for use, receivers in find_flows(module).items():

@@ -6,22 +6,27 @@ from typing import NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.dialects.func import FuncOp
+from xdsl.ir import SSAValue
 
 from qopt.dialects.errors import QoptError
+from qopt.dialects.tensors import is_float
 from qopt.dialects.tfl import AssignVariableOp, ReadVariableOp, VarHandleOp, interface
 from qopt.formats.flatbuffer import export_model
 from qopt.formats.flatbuffer.exporter import Export
 from qopt.passes.analysis.dataflow import unread_pairs
 from qopt.passes.analysis.flow import entry_functions
+from qopt.passes.analysis.links import find_links
 from qopt.passes.analysis.reach import reachable_ops
 from qopt.passes.analysis.states import STATE, find_states, returned_uses
+from qopt.passes.legalize.masks import _only_reaches_softmax
 from qopt.passes.support import edit
 from qopt.runtime.data import Data, DataReader, Piece
-from qopt.runtime.ports import Entry, Port
+from qopt.runtime.ports import Entry
 from qopt.runtime.runner import Pair, Schedule, entries_of
-from qopt.runtime.state_pairs import declared_pairs, inferred_pairs, shared_states
+from qopt.runtime.state_pairs import Link, Links, declared_pairs, inferred_pairs, shared_states, state_signs
 from qopt.runtime.workers import Workers
 
+_CLEAR_SIGNS = 2
 _Places = dict[str, tuple[FuncOp, int]]
 """By a port's name, its function and its position among the inputs or the outputs."""
 
@@ -44,14 +49,24 @@ def open_job(module: ModuleOp, data: Data, state: Mapping[str, str], workers: Wo
     entries = workers.run(entries_of, model)
     inputs, outputs = _places(export, entries)
     declared = _marked_pairs(inputs, outputs) | declared_pairs(entries, state)
-    reader = DataReader(entries, declared)
+    arguments = {name: function.args[position] for name, (function, position) in inputs.items()}
+    links = _links(module, arguments, outputs)
+    signs = state_signs(entries, links)
+    masks = [name for name, value in arguments.items() if is_float(value.type) and _only_reaches_softmax(value)]
+    reader = DataReader(entries, declared, signs, masks)
     pieces = reader.pieces(data)
     first = next(pieces)
-    inferred = inferred_pairs(entries, declared, first.stream)
+    inferred = inferred_pairs(entries, declared, first.stream, links)
     pairs = shared_states(entries, declared | inferred)
     _mark(pairs, inputs, outputs)
-    if reader.guessed_batch and find_states(module):
-        raise _ambiguous_batch(min(reader.guessed_batch), first)
+    if reader.doubts and find_states(module):
+        raise QoptError(min(reader.doubts))
+    named = state_signs(entries, lambda *_: Link.NONE)
+    if frozen := [port for port in reader.constants if named[port.name]]:
+        raise QoptError(
+            f"input {min(frozen)} is given once, as a constant is, but it is named like state; leave it out of the "
+            "data to have it fed back from zero, or give it for every step"
+        )
 
     schedule = Schedule(entries, pairs, _scored(module, outputs), _resets(module), has_variables(module))
     notes = [
@@ -60,6 +75,12 @@ def open_job(module: ModuleOp, data: Data, state: Mapping[str, str], workers: Wo
     notes += [
         f"{', '.join(map(repr, pair.inputs))} are one state, as they have one name" for pair in pairs if pair.inputs[1:]
     ]
+    notes += [
+        f"input '{name}' looks like state, but has data, so no output was paired with it; leave that data out if one is"
+        for name in first.stream
+        if signs[name] >= _CLEAR_SIGNS
+    ]
+    notes += [f"input {port} is given once, so it has that value at every step" for port in sorted(reader.constants)]
     return Job(model, schedule, _checked(chain([first], pieces), schedule), declared | inferred, notes)
 
 
@@ -79,6 +100,12 @@ def _places(export: Export, entries: list[Entry]) -> tuple[_Places, _Places]:
             for position, port in enumerate(ports):
                 found[port.name] = function, positions.get(port.index, position) if entry.subgraph else position
     return inputs, outputs
+
+
+def _links(module: ModuleOp, arguments: Mapping[str, SSAValue], outputs: _Places) -> Links:
+    link = find_links(module, list(arguments.values()))
+    returned = {name: interface.returned_values(function)[at] for name, (function, at) in outputs.items()}
+    return lambda target, source: link(arguments[target.name], returned[source.name])
 
 
 def _marked_pairs(inputs: _Places, outputs: _Places) -> dict[str, str]:
@@ -121,15 +148,6 @@ def _resets(module: ModuleOp) -> frozenset[str]:
         if AssignVariableOp in kinds and ReadVariableOp not in kinds:
             keys.update(interface.signature_keys(function))
     return frozenset(keys)
-
-
-def _ambiguous_batch(port: Port, first: Piece) -> QoptError:
-    size, *rest = first.stream[port.name].shape[1:]
-    tail = "".join(f", {length}" for length in rest)
-    return QoptError(
-        f"the data for input {port} could be sequences of {size} steps, or steps with a batch of {size}; "
-        f"reshape it to [sequences, steps, batch{tail}], with a batch of 1 if each row is a sequence"
-    )
 
 
 def _checked(pieces: Iterator[Piece], schedule: Schedule) -> Iterator[Piece]:

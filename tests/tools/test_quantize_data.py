@@ -65,6 +65,10 @@ FORMS = {
     "column-major": lambda path: saved(path / "d.npz", np.savez_compressed, x=np.asfortranarray(DATA)),
     "folder": lambda path: as_folder(path, DATA),
     "loaded npz": lambda path: np.load(saved(path / "d.npz", np.savez, x=DATA)),
+    "no batch axis": lambda path: saved(path / "d.npy", np.save, DATA[:, :, 0]),
+    "folder with no batch axis": lambda path: as_folder(path, DATA[:, :, 0]),
+    "steps with no batch axis": lambda _: map(iter, DATA[:, :, 0]),
+    "function": lambda _: lambda: iter(DATA),
     "strided": lambda _: {"x": np.repeat(DATA, 2, -1)[..., ::2]},
     "nested lists": lambda _: DATA.tolist(),
     "sequences": lambda _: ({"x": sequence} for sequence in DATA),
@@ -141,7 +145,7 @@ def test_a_bad_value_is_placed(value, shown, form, tmp_path):
     ("data", "message"),
     [
         (DATA[:, :, 0, :3], rf"{X} has shape \[3, 300, 3\]; reshape it to \[sequences, steps, 1, 4\]"),
-        ([DATA[0, 0], DATA[0, 0, 0]], rf"{X}, sequence 0, step 1: the shape is \[4\]"),
+        ([DATA[0, 0], DATA[0, 0, 0, :3]], rf"{X} has shape \[3\]"),
         ({"xx": DATA}, "data is for 'xx'.*did you mean 'x'"),
         ({0: DATA}, "data is for '0'"),
         ({"x": DATA, "serving_default_x:0": DATA}, "under both of its names"),
@@ -220,8 +224,6 @@ def test_an_input_with_no_data_is_paired_and_the_summary_says_so():
 
 def test_three_pairs_of_which_two_have_one_shape():
     source = sums(x=4, a=2, b=2, c=3)
-    with pytest.raises(QoptError, match=r"'a'.* and .*'b'.* fed by .*'a_out'.* or .*'b_out'.*--state"):
-        quantized(DATA, source)
     pairs = quantized(DATA, source, state={"a": "b_out"}).summary.state_pairs
     assert pairs == {f"serving_default_{a}:0": f"serving_default_{b}_out:0" for a, b in ("ab", "ba", "cc")}
 
@@ -234,7 +236,6 @@ def test_a_step_may_list_its_arrays_in_order():
 @pytest.mark.parametrize(
     ("data", "state", "message"),
     [
-        (DATA, {}, "without a name could be for any of"),
         (DATA[..., :3], {}, r"\[3, 300, 1, 3\], fits no input"),
         (DATA, {"hh": "next"}, "no input 'hh'.*did you mean 'h'"),
         (DATA, {"h": "nest"}, "no output 'nest'"),
