@@ -3,7 +3,7 @@
 from typing import Any, TypeVar
 
 from xdsl.dialects.builtin import DYNAMIC_INDEX, ArrayAttr, IntAttr
-from xdsl.ir import Attribute, Operation, SSAValue, Use
+from xdsl.ir import Attribute, Block, Operation, SSAValue, Use
 
 A = TypeVar("A", bound=Attribute)
 
@@ -47,6 +47,19 @@ def uses(value: SSAValue) -> list[Use]:
         found.append(use)
         use = use._next_use
     return found
+
+
+def link(block: Block, before: Operation | None, op: Operation, after: Operation | None) -> None:
+    """`block.insert_op_after`, for an op that is in no block and does not hold this one."""
+    op.parent, op._prev_op, op._next_op = block, before, after
+    if before is None:
+        block._first_op = op
+    else:
+        before._next_op = op
+    if after is None:
+        block._last_op = op
+    else:
+        after._prev_op = op
 
 
 def ops_in(root: Operation) -> list[Operation]:

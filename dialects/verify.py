@@ -12,6 +12,7 @@ from xdsl.utils.exceptions import VerifyException
 from qopt.dialects.errors import op_error
 from qopt.dialects.opaque import OpaqueOp
 from qopt.dialects.quant import params_of, verify_axis
+from qopt.dialects.tfl.base import UNVERIFIED, CatalogOp, IRDLTflOp
 
 
 def verify(module: ModuleOp) -> None:
@@ -27,6 +28,7 @@ def _has(op_class: type[Operation], trait: type) -> bool:
 class _Verifier:
     def __init__(self) -> None:
         self._checked_types: dict[int, Attribute] = {}
+        self._checked_forms: set[tuple[object, ...]] = set()
         self._functions: dict[str, FuncOp] = {}
 
     def verify_op(self, op: Operation, visible: set[int]) -> None:
@@ -41,7 +43,11 @@ class _Verifier:
                     _verify_type(op, type_)
             if op.next_op and (op.successor_uses or _must_be_last(type(op))):
                 raise VerifyException("must be the last operation in its block")
-            if type(op) is CallOp:
+            if isinstance(op, CatalogOp):
+                op.verify_()
+            elif isinstance(op, IRDLTflOp):
+                self._verify_defined(op)
+            elif type(op) is CallOp:
                 self._verify_call(op)
             elif type(op) is ModuleOp:
                 _verify_module(op)
@@ -55,6 +61,16 @@ class _Verifier:
             raise op_error(op, _one_line(error)) from None
         if op.regions:
             self._verify_regions(op, visible)
+
+    def _verify_defined(self, op: IRDLTflOp) -> None:
+        """IRDL's own check takes several times as long as all the rest, so each mix of classes gets it once."""
+        attributes = *op.operand_types, None, *op.result_types, None, *op.properties.values()
+        form = type(op), len(op.regions), len(op.successor_uses), *op.properties, *map(type, attributes)
+        if form not in self._checked_forms:
+            op.verify_()
+            self._checked_forms.add(form)
+        elif UNVERIFIED not in op.attributes:
+            op.verify_types()
 
     def _verify_regions(self, op: Operation, visible: set[int]) -> None:
         outer, is_isolated = self._functions, _has(type(op), IsolatedFromAbove)

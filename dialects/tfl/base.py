@@ -185,7 +185,10 @@ class TflOp(PlainOp, IRDLOperation):
 
 
 class IRDLTflOp(TflOp):
-    """The base of an op that is written out under `@irdl_op_definition`."""
+    """The base of an op that is written out under `@irdl_op_definition`.
+
+    Its definition constrains only the classes of its types and properties. Any finer check goes in `verify_types`.
+    """
 
     def verify_properties(self) -> None:
         """The definition has checked them."""

@@ -7,9 +7,9 @@ from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Attribute, Block, Operation, OpResult, SSAValue, Use
 
 from qopt.dialects.quant import quantized_type
+from qopt.dialects.shortcuts import link, set_type
 from qopt.dialects.shortcuts import operand_uses as operand_uses
 from qopt.dialects.shortcuts import ops_in as ops_in
-from qopt.dialects.shortcuts import set_type
 from qopt.dialects.shortcuts import uses as uses
 from qopt.dialects.tfl import DequantizeOp, QuantizeOp
 from qopt.dialects.traits import KEEP_FLOAT as KEEP_FLOAT
@@ -74,16 +74,14 @@ def quantized(value: SSAValue) -> SSAValue | None:
 
 def insert_after(anchor: Operation | Block, op: Operation) -> None:
     """Put `op` after an op, or first in a block."""
-    if isinstance(anchor, Operation):
-        _block_of(anchor).insert_op_after(op, anchor)
-    elif anchor.first_op:
-        anchor.insert_op_before(op, anchor.first_op)
+    if isinstance(anchor, Block):
+        link(anchor, None, op, anchor.first_op)
     else:
-        anchor.add_op(op)
+        link(_block_of(anchor), anchor, op, anchor.next_op)
 
 
 def insert_before(anchor: Operation, op: Operation) -> None:
-    _block_of(anchor).insert_op_before(op, anchor)
+    link(_block_of(anchor), anchor.prev_op, op, anchor)
 
 
 def _block_of(op: Operation) -> Block:

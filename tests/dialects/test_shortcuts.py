@@ -89,6 +89,15 @@ def test_set_type_does_what_the_rewriter_does():
     assert ours.is_structurally_equivalent(theirs)
 
 
+@pytest.mark.parametrize(("count", "index"), [(0, 0), (2, 0), (2, 1), (2, 2)])
+def test_link_does_what_insertion_does(count, index):
+    block = Block([OURS.create() for _ in range(count)])
+    ends, new = [None, *block.ops, None], OURS.create()
+    shortcuts.link(block, ends[index], new, ends[index + 1])
+    expected = [*ends[1 : index + 1], new, *ends[index + 1 : -1]]
+    assert (list(block.ops), list(reversed(block.ops)), new.parent) == (expected, expected[::-1], block)
+
+
 def test_ops_in_walks_in_order():
     def nested(depth):
         blocks = [[Block([nested(depth - 1) for _ in range(count)]) for count in (2, 0, 1)] for _ in range(2 * depth)]

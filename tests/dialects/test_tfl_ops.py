@@ -1,5 +1,7 @@
 """Making and asking tfl ops from Python."""
 
+import inspect
+import re
 from pathlib import Path
 
 import ai_edge_litert
@@ -19,6 +21,7 @@ from qopt.dialects.tfl import (
     schema_table,
     stubs,
 )
+from qopt.dialects.tfl.base import IRDLTflOp
 from qopt.dialects.tfl.interface import Port
 from qopt.dialects.verify import verify
 from qopt.formats.files import to_module
@@ -107,6 +110,18 @@ def test_a_property_that_is_left_out_is_none():
     assert op.approximate.value.data
     op.approximate = None
     assert (op.approximate, op.properties) == (None, {})
+
+
+@pytest.mark.parametrize("op_class", IRDLTflOp.__subclasses__())
+def test_definitions_constrain_only_classes(op_class):
+    """The verifier relies on it, to check each mix of classes once."""
+    definition = op_class.get_irdl_definition()
+    kinds = set(re.findall(r"(\w+)\(", repr([definition.operands, definition.results, definition.properties])))
+    assert kinds <= {
+        *("OperandDef", "ResultDef", "PropertyDef", "StringAttr", "MessageConstraint"),
+        *("RangeLengthConstraint", "RangeOf", "EqIntConstraint", "AnyOf", "BaseAttr"),
+    }
+    assert "def verify_(" not in inspect.getsource(op_class)
 
 
 def test_unknown_op():
