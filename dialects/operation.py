@@ -27,13 +27,20 @@ class _Operands(_Values):
     op: Operation
 
     def __setitem__(self, index: int, value: SSAValue) -> None:
-        op = self.op
-        values, use = list(op._operands), op._operand_uses[index]
-        values[index].remove_use(use)
-        value.add_use(use)
-        values[index] = value
+        set_operand(self.op, index, value)
+
+
+def set_operand(op: Operation, index: int, value: SSAValue) -> None:
+    """`op.operands[index] = value`, for any op."""
+    values, use = list(op._operands), op._operand_uses[index]
+    values[index].remove_use(use)
+    value.add_use(use)
+    values[index] = value
+    if type(op._operands) is _Operands:
         op._operands = operands = _Operands(values)
         operands.op = op
+    else:
+        op._operands = SSAValues(values)
 
 
 def _set_operands(op: Operation, values: Sequence[SSAValue]) -> None:
@@ -89,6 +96,7 @@ class PlainOp(Operation, metaclass=_OpClass):
     if not TYPE_CHECKING:
         operands = property(attrgetter("_operands"), _set_operands)
         operand_types = property(lambda self: tuple(map(_type_of, self._operands)))
+        next_op, prev_op = property(attrgetter("_next_op")), property(attrgetter("_prev_op"))
         result_types = property(lambda self: tuple(map(_type_of, self.results)))
         __eq__, __hash__ = object.__eq__, object.__hash__
 
@@ -139,7 +147,8 @@ class PlainOp(Operation, metaclass=_OpClass):
         regions: Sequence[Region] = (),
     ) -> Self:
         """As xDSL's `create`, with the properties sorted out."""
-        op = create_op(cls, operands, result_types, *cls.sort_out(properties, attributes), location)
+        own, others = cls.sort_out(properties, attributes)
+        op = create_op(cls, operands, result_types, own, others, location)
         if successors:
             op.successors = successors
         for region in regions:

@@ -25,6 +25,7 @@ AnyTensor = TensorType | UnrankedTensorType
 MOST_WRITTEN_OUT = 1 << 28
 """The bytes of the largest splat that xDSL gets as `bytes`. Before Python 3.12 it can unpack nothing else."""
 
+_SIZES = {builtin.Float32Type: 4, builtin.IndexType: 8}
 _FLOAT32 = np.dtype(np.float32)
 _FLOATS = {2: builtin.f16, 4: builtin.f32, 8: builtin.f64}
 
@@ -103,7 +104,7 @@ def element_for(dtype: np.dtype) -> Attribute:
 
 def element_size(element: Attribute) -> int:
     """The bytes that a dense constant takes for one element; 0 for what is not a number."""
-    return 8 if type(element) is builtin.IndexType else getattr(element, "size", 0)
+    return _SIZES.get(type(element)) or getattr(element, "size", 0)
 
 
 class _Unwritten:
@@ -141,7 +142,7 @@ class _Repeated(_Unwritten):
 
 def dense_from_bytes(type_: Any, data: bytes | memoryview) -> DenseIntOrFPElementsAttr:
     """A constant over `data`, which is not copied. One element's bytes stand for a splat."""
-    if len(data) == element_size(type_.element_type) and (count := prod(type_.get_shape())) != 1:
+    if len(data) == element_size(type_.element_type) and (count := prod(shape_of(type_) or type_.get_shape())) != 1:
         return unchecked(DenseIntOrFPElementsAttr, type=type_, data=_Repeated(bytes(data), count))
     return unchecked(DenseIntOrFPElementsAttr, type=type_, data=unchecked(BytesAttr, data=data))
 

@@ -6,6 +6,7 @@ from xdsl.dialects.builtin import FunctionType, ModuleOp, UnitAttr
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Attribute, Block, Operation, OpResult, SSAValue, Use
 
+from qopt.dialects.operation import set_operand as set_operand
 from qopt.dialects.quant import quantized_type
 from qopt.dialects.shortcuts import link, set_type
 from qopt.dialects.shortcuts import operand_uses as operand_uses
@@ -97,15 +98,11 @@ def erase(op: Operation) -> None:
     op.properties = {}
 
 
-def set_operand(op: Operation, index: int, value: SSAValue) -> None:
-    op.operands[index] = value
-
-
 def replace_uses(old: SSAValue, new: SSAValue, but: Operation | None = None) -> None:
     """Make every user of `old`, except `but`, use another value."""
     for use in uses(old):
         if (user := use.operation) is not but:
-            user.operands[use.index] = new
+            set_operand(user, use.index, new)
 
 
 def replace(op: Operation, value: SSAValue) -> None:
@@ -160,5 +157,5 @@ def add_pair(value: SSAValue, params: QuantParams, volatile: bool = False) -> SS
     earlier = uses(value)
     restored = make_pair(value, params, volatile=volatile)
     for use in earlier:
-        use.operation.operands[use.index] = restored
+        set_operand(use.operation, use.index, restored)
     return cast(SSAValue, dequantized(restored))

@@ -19,6 +19,7 @@ from qopt.api import parse
 from qopt.dialects import shortcuts, tfl
 from qopt.dialects.arith import constant
 from qopt.dialects.opaque import opaque_op_class
+from qopt.dialects.operation import set_operand
 from qopt.dialects.tensors import dense
 
 ROOT = Path(__file__).parents[2]
@@ -80,6 +81,15 @@ def edited_at_random(op_class, seed):
 @pytest.mark.parametrize("seed", range(10))
 def test_operands_are_edited_as_in_xdsl(seed):
     assert edited_at_random(OURS, seed) == edited_at_random(test.TestOp, seed)
+
+
+def test_set_operand_leaves_an_op_of_xdsl_as_its_own_assignment_does():
+    first, second = Block(arg_types=[f32, i8]).args
+    ours, theirs = test.TestOp([first, first]), test.TestOp([first, first])
+    set_operand(ours, 1, second)
+    theirs.operands[1] = second
+    assert ours.ops.types == theirs.ops.types == (f32, i8)
+    assert [(use.operation, use.index) for use in second.uses] == [(theirs, 1), (ours, 1)]
 
 
 def test_set_type_does_what_the_rewriter_does():
