@@ -1,5 +1,6 @@
 """`-quantize`: from float ops between dequantize and quantize ops to quantized ops."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from xdsl.context import Context
@@ -101,7 +102,7 @@ class QuantizePass(ModulePass):
     )
     legacy_quantize: bool = field(default=False, metadata={"help": "Round weights and biases in float32."})
     qdq_conversion_mode: QdqMode = field(
-        default="NONE", metadata={"help": "Strict keeps every rounding that the IR has, and requantizes directly."}
+        default="NONE", metadata={"help": "Strict fuses as annotated, and keeps every rounding; see -fuse-qdq."}
     )
     enable_dynamic_range_quantization: bool = field(
         default=False, metadata={"help": "Give float ops quantized weights, where their kernels take them."}
@@ -121,20 +122,40 @@ class QuantizePass(ModulePass):
     log_if_failed: bool = field(default=False, metadata={"help": "Make a greater difference an error at run time."})
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        weight_only_customs = custom_op_flags(self, "enable_custom_op_weight_only")
         for function in edit.functions(op):
-            gather_constants(function)
-            self._fuse_ops(function, weight_only_customs)
-            erase_dead_ops(function)
-            self._settle_constants(function, weight_only_customs)
+            self.quantize(function, rules_of(self))
+
+    def quantize(self, function: Operation, rules: Rules) -> None:
+        weight_only_customs = custom_op_flags(self, "enable_custom_op_weight_only")
+        gather_constants(function)
+        if self.qdq_conversion_mode == "Strict":
+            self._fuse_annotated(function, rules)
+        else:
+            self._fuse_ops(function, rules, lambda op: self._fusion(op, rules, weight_only_customs))
+        erase_dead_ops(function)
+        self._settle_constants(function, weight_only_customs)
 
     @property
     def _dynamic(self) -> bool:
         return self.enable_dynamic_range_quantization or self.enable_weight_only_quantization
 
-    def _fuse_ops(self, function: Operation, weight_only_customs: dict[str, bool]) -> None:
-        requantize = self.integer_only or self.qdq_conversion_mode == "Strict"
-        rules = rules_of(self)
+    def _fuse_annotated(self, function: Operation, rules: Rules) -> None:
+        # Imported here to keep the usual pipeline's start quick.
+        from qopt.passes.trained import pairs, strict
+
+        pairs.adopt_qdq_pairs(function)
+        erase_dead_ops(function)
+        for op in edit.ops_in(function):
+            if type(op) is QuantizeOp:
+                _skip_round_trip(op, requantize=False, rules=rules)
+        erase_dead_ops(function)
+        chosen = {op for op in strict.strict_fusions(function, rules) if not self._is_blocked(op)}
+        self._fuse_ops(function, rules, lambda op: strict.strict_fusion(op, rules) if op in chosen else None)
+        strict.erase_unused_marks(function)
+        erase_dead_ops(function)
+        pairs.simplify_conversions(function, rules, skip_roundings=False)
+
+    def _fuse_ops(self, function: Operation, rules: Rules, find: Callable[[Operation], Fusion | None]) -> None:
         verification = None
         if self.numeric_verify:
             verification = Verification(self.error_tolerance, self.log_if_failed, self.whole_model_verify)
@@ -142,11 +163,11 @@ class QuantizePass(ModulePass):
             if op.parent is None:
                 continue
             if type(op) is QuantizeOp:
-                _skip_round_trip(op, requantize, rules)
+                _skip_round_trip(op, self.integer_only, rules)
             elif self.integer_only and len(op.results) > 1 and trait(op, SameScale):
                 _round_unused_results(op)
             is_candidate = op.operands and op.results and type(op) not in _CONVERSIONS
-            fusion = self._fusion(op, weight_only_customs) if is_candidate else None
+            fusion = find(op) if is_candidate else None
             if fusion is None:
                 if verification and op.parent:
                     verification.follow(op)
@@ -157,7 +178,7 @@ class QuantizePass(ModulePass):
                 edit.insert_before(op, op.clone())
             fuse(op, fusion, rules)
 
-    def _fusion(self, op: Operation, weight_only_customs: dict[str, bool]) -> Fusion | None:
+    def _fusion(self, op: Operation, rules: Rules, weight_only_customs: dict[str, bool]) -> Fusion | None:
         if keeps_float(op):
             return None
         weights = trait(op, DynamicRange)
@@ -165,7 +186,7 @@ class QuantizePass(ModulePass):
         fusable = is_quantizable(op) or (self.integer_only and trait(op, Kernels))
         fusion = full_fusion(op) if fusable and not blocked else None
         # With `integer_only`, whoever placed the pairs has a target in mind, and has checked its kernels.
-        if fusion and (self.integer_only or not rules_of(self).follow_kernels or has_kernel(op, fusion)):
+        if fusion and (self.integer_only or not rules.follow_kernels or has_kernel(op, fusion)):
             return fusion
         hybrid = self._dynamic and not self.enable_weight_only_quantization and not blocked
         if weights and ((weights.always and not blocked) or (hybrid and weights.kernel)):

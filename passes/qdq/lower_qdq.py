@@ -86,7 +86,7 @@ class _QuantizedTypes:
     """Decides which integer tensors become quantized ones. `tfl` has no cast between the two."""
 
     def __init__(self, module: ModuleOp, ops: list[qdq.AffineOp]) -> None:
-        self.params: dict[Operation, QuantParams | None] = {op: _constant_params(op) for op in ops}
+        self.params: dict[Operation, QuantParams | None] = {op: _kernel_params(op) for op in ops}
         called = called_functions(module)
         self.entry_functions = {op for op in edit.functions(module) if function_name(op) not in called}
 
@@ -114,15 +114,21 @@ class _QuantizedTypes:
         )
 
 
-def _constant_params(op: qdq.AffineOp) -> QuantParams | None:
+def _kernel_params(op: qdq.AffineOp) -> QuantParams | None:
     """The op's parameters, if they are constant and LiteRT's DEQUANTIZE takes them."""
+    params = constant_params(op)
+    if params is None or params.storage.bits == 8:
+        return params
+    return params if params.storage.bits == 16 and params.axis is None and params.zero_point == 0 else None
+
+
+def constant_params(op: qdq.AffineOp) -> QuantParams | None:
+    """The op's parameters as those of a quantized type, if they are constant."""
     scale = tfl.constant_value(op.scale)
     zero_point = tfl.constant_value(op.zero_point) if op.zero_point else np.zeros((), int)
     if scale is None or zero_point is None or element_type(op.real_and_stored[0]) != f32:
         return None
     bits, axis = 8 * op.storage.itemsize, op.axis_index
-    if bits > 16 or (bits == 16 and (axis is not None or zero_point.any())):
-        return None
     if axis is not None:
         shape = shape_of(op.input.type) or ()
         axis %= len(shape)

@@ -20,10 +20,12 @@ class Rules(NamedTuple):
     """Never give a tensor or variable a range that clips values which one of its users needs."""
     pair_any_result: bool
     """Let parameters spread to the result of a read, or of an op that stays float."""
+    fuse_every_user: bool
+    """Fuse an annotated op even if another user of its operand stays float."""
 
 
-SAFE = Rules(follow_kernels=True, protect_ranges=True, pair_any_result=True)
-LITERT = Rules(follow_kernels=False, protect_ranges=False, pair_any_result=False)
+SAFE = Rules(follow_kernels=True, protect_ranges=True, pair_any_result=True, fuse_every_user=True)
+LITERT = Rules(follow_kernels=False, protect_ranges=False, pair_any_result=False, fuse_every_user=False)
 
 
 def rules_of(pass_: ModulePass) -> Rules:

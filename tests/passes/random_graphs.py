@@ -1,6 +1,7 @@
 """Random calibrated float graphs with variables, as MLIR text."""
 
 import random
+import re
 from math import prod
 
 ACTIVATION = 'fused_activation_function = "NONE"'
@@ -179,3 +180,40 @@ class Graph:
         if not self.variables or self.random.random() < 0.7:
             self.variables.append(self.handle())
         return self.compute("read_variable", [self.random.choice(self.variables)])
+
+
+class AnnotatedGraph(Graph):
+    """As after training with quantization: some tensors and constants pass through a `quant.fake_quant`."""
+
+    def __init__(self, seed, dtype="i8", **options):
+        self.dtype, self.declarations = dtype, {}
+        super().__init__(seed, **options)
+        self.text += "".join(self.declarations.values())
+
+    def annotate(self, value, scales, zero_point=0, narrow=False, axis=0):
+        attributes = (
+            f'dtype = "{self.dtype if not narrow else "i8"}", narrow_range = {str(narrow).lower()}, '
+            f"quantization_dimension = {axis} : i32, scale = dense<{scales}> : tensor<{len(scales)}xf32>, "
+            f"zero_point = dense<{zero_point}> : tensor<{len(scales)}xi32>"
+        )
+        type_, result = self.types[value], f"%v{len(self.types)}"
+        self.types[result] = type_
+        name = "annotation_" + re.sub(r"\W", "", type_)
+        self.declarations[name] = f"func.func private @{name}({type_}) -> {type_}\n"
+        self.lines.append(
+            f'{result} = stablehlo.composite "quant.fake_quant" {value} '
+            f"{{composite_attributes = {{{attributes}}}, decomposition = @{name}}} : ({type_}) -> {type_}"
+        )
+        return result
+
+    def observe(self, value, always=False):
+        if not always and self.random.random() > self.calibrated:
+            return value
+        return self.annotate(value, [self.random.choice((0.0625, 0.125, 0.25))], self.random.choice((0, 0, -3)))
+
+    def floats(self, *shape, size=1.0):
+        value = super().floats(*shape, size=size)
+        if len(shape) == 1 or self.random.random() < 0.2:
+            return value
+        per_channel = shape in ((3, 3), (3, 1, 1, 3)) and self.random.random() < 0.5
+        return self.annotate(value, [0.01, 0.02, 0.03] if per_channel else [0.01], narrow=True)

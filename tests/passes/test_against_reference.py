@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import pytest
 from dataflow import dataflow
-from random_graphs import Graph
+from random_graphs import AnnotatedGraph, Graph
 
 from qopt.api import load, parse, run_passes, to_text
 from qopt.dialects.quant import params_of
@@ -90,6 +90,12 @@ def test_other_pipelines(compare, passes):
     assert compare([Graph(seed, steps=4, leave_out=["selection"]) for seed in range(15)], passes) >= 12
 
 
+@pytest.mark.parametrize("last", ["fuse-qdq", "quantize=qdq-conversion-mode=Strict"])
+def test_models_trained_with_quantization(compare, last):
+    graphs = [AnnotatedGraph(seed, steps=6, calibrated=0.7, largest_bias=1) for seed in range(30)]
+    assert compare(graphs, ["lower-quant-annotations", "propagate-qsv", "bias-quantizer", last]) == 30
+
+
 @pytest.mark.parametrize("case", ["kv_cache", "wake_vad"])
 def test_default_quant_on_real_models(compare, shared, case):
     model = SimpleNamespace(name=case, text=to_text(load(shared / "zoo" / case / "model.tflite")))
@@ -103,8 +109,9 @@ def test_default_quant_gives_an_lstm_int32_biases(shared):
     assert [(params.storage.bits, params.scale) for params in biases] == [(32, (2 / 255) ** 2)]
 
 
-def test_conformance(shared):
-    run = subprocess.run([shared / "tools" / "conformance", shared / "conformance"], capture_output=True, text=True)
+@pytest.mark.parametrize("folder", ["conformance", "conformance-qdq"])
+def test_conformance(shared, folder):
+    run = subprocess.run([shared / "tools" / "conformance", shared / folder], capture_output=True, text=True)
     assert run.returncode == 0, run.stdout
 
 
