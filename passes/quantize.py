@@ -125,11 +125,11 @@ class QuantizePass(ModulePass):
         for function in edit.functions(op):
             self.quantize(function, rules_of(self))
 
-    def quantize(self, function: Operation, rules: Rules) -> None:
+    def quantize(self, function: Operation, rules: Rules, keep_round_trips: bool = False) -> None:
         weight_only_customs = custom_op_flags(self, "enable_custom_op_weight_only")
         gather_constants(function)
         if self.qdq_conversion_mode == "Strict":
-            self._fuse_annotated(function, rules)
+            self._fuse_annotated(function, rules, keep_round_trips)
         else:
             self._fuse_ops(function, rules, lambda op: self._fusion(op, rules, weight_only_customs))
         erase_dead_ops(function)
@@ -139,14 +139,13 @@ class QuantizePass(ModulePass):
     def _dynamic(self) -> bool:
         return self.enable_dynamic_range_quantization or self.enable_weight_only_quantization
 
-    def _fuse_annotated(self, function: Operation, rules: Rules) -> None:
+    def _fuse_annotated(self, function: Operation, rules: Rules, keep_round_trips: bool) -> None:
         # Imported here to keep the usual pipeline's start quick.
         from qopt.passes.trained import pairs, strict
 
         pairs.adopt_qdq_pairs(function)
-        erase_dead_ops(function)
         for op in edit.ops_in(function):
-            if type(op) is QuantizeOp:
+            if type(op) is QuantizeOp and not keep_round_trips:
                 _skip_round_trip(op, requantize=False, rules=rules)
         erase_dead_ops(function)
         chosen = {op for op in strict.strict_fusions(function, rules) if not self._is_blocked(op)}
@@ -162,7 +161,7 @@ class QuantizePass(ModulePass):
         for op in edit.ops_in(function):
             if op.parent is None:
                 continue
-            if type(op) is QuantizeOp:
+            if type(op) is QuantizeOp and self.qdq_conversion_mode != "Strict":
                 _skip_round_trip(op, self.integer_only, rules)
             elif self.integer_only and len(op.results) > 1 and trait(op, SameScale):
                 _round_unused_results(op)

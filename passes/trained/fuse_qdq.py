@@ -30,5 +30,6 @@ class FuseQdqPass(ModulePass):
             adopt_qdq_pairs(function)
             erase_dead_ops(function)
             simplify_conversions(function, rules)
-            QuantizePass(qdq_conversion_mode="Strict").quantize(function, rules)
+            # LiteRT takes a quantize of a shared dequantize for one more user that it cannot fuse.
+            QuantizePass(qdq_conversion_mode="Strict").quantize(function, rules, not rules.fuse_every_user)
             simplify_conversions(function, rules)

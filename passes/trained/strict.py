@@ -67,10 +67,13 @@ def _sink_mark(mark: CompositeOp) -> None:
 def _annotation(result: SSAValue, rules: Rules) -> SSAValue | None:
     """The quantized form of a result. Beside the one that it was trained with, it may have propagated ones."""
     users = edit.users(result)
-    if len(users) == 1 or rules.protect_ranges:
-        return edit.quantized(result)
+    if not users or not all(type(user) is QuantizeOp for user in users):
+        return None
+    if len({user.results[0].type for user in users}) == 1:
+        return users[0].results[0]
+    # The others become requantizes of the trained one, and so would be clipped to its range.
     trained = [user for user in users if PROPAGATED not in user.attributes]
-    return trained[0].results[0] if len(trained) == 1 and all(type(user) is QuantizeOp for user in users) else None
+    return trained[0].results[0] if len(trained) == 1 and not rules.protect_ranges else None
 
 
 def _hybrid(op: Operation, weights: DynamicRange | None) -> Fusion | None:
