@@ -58,7 +58,7 @@ def kernel_takes(op: Operation, operands: dict[int, QuantParams], results: list[
     last = activations[-1]
     if trait(op, SameScale):
         return all(other == last or last.axis is not None or can_requantize(other, last) for other in activations)
-    if (fixed := trait(op, FixedOutput)) and not is_close(last, fixed_params(fixed, last.storage)):
+    if (fixed := trait(op, FixedOutput)) and not _is_close(last, fixed_params(fixed, last.storage)):
         return False
     if weighted and coefficients and not _takes_weights(last.storage, operands.get(weighted.weights)):
         return False
@@ -75,5 +75,5 @@ def _takes_weights(activations: Storage, weights: QuantParams | None) -> bool:
     return not any(weights.zero_points) if activations.signed else weights.axis is None
 
 
-def is_close(one: QuantParams, other: QuantParams) -> bool:
+def _is_close(one: QuantParams, other: QuantParams) -> bool:
     return one.zero_point == other.zero_point and math.isclose(one.scale, other.scale, rel_tol=1e-6)

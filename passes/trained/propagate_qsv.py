@@ -16,7 +16,7 @@ from qopt.numerics.params import QuantParams
 from qopt.passes.cleanup.tidy import erase_dead_ops, gather_constants
 from qopt.passes.fusion.fusion import quantized_source
 from qopt.passes.scales.constraints import covers, rearranged_params, shares_scale, spanning
-from qopt.passes.scales.kernels import fixed_params, has_kernel, is_close
+from qopt.passes.scales.kernels import fixed_params, kernel_takes
 from qopt.passes.support import edit
 from qopt.passes.support.constants import float_values
 from qopt.passes.support.rules import Rules, rules_of
@@ -79,9 +79,9 @@ def _share(op: Operation, rules: Rules) -> list[Operation]:
 def _fix_output(op: Operation, fixed: FixedOutput) -> None:
     """A kernel that ignores its annotated result type gets its own, and a requantize follows."""
     given, wanted = _params(quantized_source(op.operands[0])), _params(edit.quantized(op.results[0]))
-    if given and wanted and has_kernel(op, given.storage):
+    if given and wanted and not kernel_takes(op, {0: given}, [wanted]):
         params = fixed_params(fixed, given.storage)
-        if not is_close(params, wanted):
+        if kernel_takes(op, {0: given}, [params]):
             add_propagated_pair(op.results[0], params)
 
 
