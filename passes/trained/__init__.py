@@ -9,4 +9,5 @@ PASSES = (
     "bias-quantizer",
     "fuse-qdq",
     "modify-io-nodes",
+    "pin-ops-with-side-effects",
 )
