@@ -14,6 +14,9 @@ from qopt.dialects.opaque import OpaqueOp
 from qopt.dialects.quant import params_of, verify_axis
 from qopt.dialects.tfl.base import UNVERIFIED, CatalogOp, IRDLTflOp
 
+_INFERRED = frozenset(("volatile", "propagated"))
+"""The marks of a quantize op that a pass added."""
+
 
 def verify(module: ModuleOp) -> None:
     """Raises QoptError at the first op that breaks a rule."""
@@ -118,7 +121,7 @@ def _must_be_last(op_class: type[Operation]) -> bool:
 def _verify_type(op: Operation, type_: Attribute) -> None:
     # LiteRT's tests require an inferred bias to keep its weights' scales, even where they are not one for each output.
     params = params_of(type_)
-    if params and not (params.storage.bits == 32 and "volatile" in op.attributes):
+    if params and not (params.storage.bits == 32 and not _INFERRED.isdisjoint(op.attributes)):
         verify_axis(type_)
 
 
