@@ -116,7 +116,7 @@ def test_default_quant_gives_an_lstm_int32_biases(shared):
     assert [(params.storage.bits, params.scale) for params in biases] == [(32, (2 / 255) ** 2)]
 
 
-@pytest.mark.parametrize("folder", ["conformance"])
+@pytest.mark.parametrize("folder", ["conformance", "conformance-qdq"])
 def test_conformance(shared, folder):
     run = subprocess.run([shared / "tools" / "conformance", shared / folder], capture_output=True, text=True)
     assert run.returncode == 0, run.stdout
