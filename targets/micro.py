@@ -1,12 +1,14 @@
-"""TFLite Micro."""
+"""TFLite Micro, with its portable kernels and with any vendor's."""
 
-from qopt.targets.target import Form, Target
+from dataclasses import replace
 
-MICRO = Target(
-    "micro",
-    "TFLite Micro",
-    kernels=lambda kernels: kernels.micro,
-    # LiteRT's own kernels round alike and are much faster, so they measure the error.
-    runtimes=("builtin", "micro"),
-    avoids=frozenset(Form),
+from qopt.targets.cmsis_nn import CMSIS_NN
+from qopt.targets.esp_nn import ESP_NN
+from qopt.targets.xtensa import XTENSA
+
+MICRO = replace(
+    CMSIS_NN,
+    name="micro",
+    description="TFLite Micro",
+    avoids=CMSIS_NN.avoids | ESP_NN.avoids | XTENSA.avoids,
 )

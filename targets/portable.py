@@ -10,4 +10,6 @@ ALL = Target(
     kernels=lambda kernels: tuple(bits for bits in LITERT.kernels(kernels) if bits in MICRO.kernels(kernels)),
     runtimes=("xnnpack", "builtin", "micro"),
     avoids=LITERT.avoids | MICRO.avoids,
+    resizes=True,
+    processors=LITERT.processors + MICRO.processors,
 )

@@ -1,0 +1,95 @@
+"""What ops cost on a processor, by figures that were fitted to measurements of one op at a time."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from math import prod
+from pathlib import Path
+from typing import Any
+
+from xdsl.ir import Operation
+
+from qopt.dialects.tfl import TflOp
+from qopt.targets.workload import Workload, workload
+
+Polynomial = dict[str, float]
+"""A coefficient for each product of a workload's counts, as in `{"": 300, "rows channels depth": 1.5}`."""
+
+_TABULATED = frozenset(("logistic", "tanh"))
+
+
+@dataclass(frozen=True)
+class Processor:
+    """A core with a set of kernels. `figures` is a JSON file; `docs/devices.md` describes it."""
+
+    name: str
+    figures: Path
+
+    @cached_property
+    def _tables(self) -> dict[str, Any]:
+        return json.loads(Path(self.figures).read_text())
+
+    @property
+    def unit(self) -> str:
+        return self._tables["unit"]
+
+    @property
+    def margin(self) -> float:
+        """The share by which another form of an op must seem cheaper, where the figures are rough."""
+        return self._tables.get("margin", 0.0)
+
+    @property
+    def step_cost(self) -> float:
+        """What an invocation costs besides its ops."""
+        return self._tables.get("step", 0.0)
+
+    @property
+    def has_arena(self) -> bool:
+        return "persistent" in self._tables
+
+    def cost(self, op: Operation, bits: int | None = None) -> float:
+        """Of one run of `op`. With `bits`, of a float op once it has that width and its cheapest form."""
+        if not (isinstance(op, TflOp) and op.builtin_name()):
+            return 0.0
+        work = workload(op, bits)
+        forms = [work] if bits is None else self._forms(work)
+        return min(self._figure("cost", form) for form in forms)
+
+    def persistent_bytes(self, op: TflOp) -> float:
+        """What the op keeps in the arena for good, its tensors aside."""
+        return self._figure("persistent", workload(op))
+
+    def scratch_bytes(self, op: TflOp) -> float:
+        """What it borrows from the arena while it runs."""
+        return self._figure("scratch", workload(op))
+
+    def most_scratch_bytes(self, op: TflOp) -> float:
+        """The same, on the greediest chip of the family."""
+        return max(self.scratch_bytes(op), self._figure("most_scratch", workload(op)))
+
+    def code_bytes(self, operators: Iterable[str]) -> int:
+        """The interpreter, and the kernels of these operators."""
+        sizes = self._tables.get("code", {})
+        return sum(sizes.get(name, 0) for name in ("", *operators))
+
+    def _forms(self, work: Workload) -> list[Workload]:
+        if work.operator in _TABULATED and work.type == "i8" and "table i8" in self._tables["cost"]:
+            return [work, work._replace(operator="table")]
+        if work.operator == "fully_connected" and work.type == "i16":
+            window = {"taps": 1, "height": 1, "inside": work.counts["rows"]}
+            return [work._replace(operator="conv_2d", counts=work.counts | window)]
+        return [work]
+
+    def _figure(self, table: str, work: Workload) -> float:
+        """A kernel that was not measured is taken to be like the nearest that was."""
+        polynomials: dict[str, Polynomial] = self._tables.get(table, {})
+        nearest = work, work._replace(variant=""), work._replace(type="i8"), work._replace(type="i8", variant="")
+        found = next((polynomials[near.kernel] for near in nearest if near.kernel in polynomials), None)
+        terms = polynomials.get("", {}) if found is None else found
+        return sum(weight * prod(work.counts.get(name, 0) for name in term.split()) for term, weight in terms.items())
+
+
+def measured(name: str, description: str) -> Processor:
+    """One of the processors whose figures come with qopt."""
+    return Processor(description, Path(__file__).with_name("figures") / f"{name}.json")
