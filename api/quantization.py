@@ -2,9 +2,10 @@
 
 import os
 import re
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from xdsl.dialects.builtin import ModuleOp
 
@@ -12,12 +13,15 @@ from qopt.api.threads import one_blas_thread
 from qopt.dialects.errors import QoptError
 from qopt.formats import files
 from qopt.formats.destinations import check_destinations
+from qopt.formats.firmware import firmware_paths
 from qopt.formats.flatbuffer import read_model
 from qopt.runtime.data import Data
 from qopt.runtime.progress import Progress
 from qopt.runtime.workers import Workers
+from qopt.search.deployment import Deployment, check_firmware_target
 from qopt.search.options import Options
 from qopt.search.summary import Summary
+from qopt.targets import Target, add_target, find_target
 
 Model = files.Path | bytes
 
@@ -27,14 +31,28 @@ class Quantized:
     model: bytes
     """The `.tflite` file."""
     summary: Summary
+    deployment: Deployment | None = field(default=None, compare=False, repr=False)
+    """What firmware files need besides. A model with float activations has none."""
 
     def save(self, path: files.Path) -> None:
-        """Write the model whole or not at all: as `.circle` or as MLIR text if `path` ends so."""
+        """Write the model whole or not at all: as `.circle`, as MLIR text, or as C and a header if `path` ends so.
+
+        Any files that the target wants beside a `.tflite` file are written too.
+        """
         if _needs_conversion(path):
-            files.save(read_model(self.model), path, debuginfo=True)
+            return files.save(read_model(self.model), path, debuginfo=True)
+        contents: dict[files.Path, bytes] = {}
+        if firmware_paths(Path(path)):
+            check_firmware_target(self.deployment and self.deployment.target)
+            contents.update(cast(Deployment, self.deployment).firmware(self.model, self.summary, Path(path)).items())
         else:
             files.check_extension(path, is_flatbuffer=True)
-            files.write(path, [self.model])
+            contents[path] = self.model
+            if self.deployment and Path(path).suffix == ".tflite":
+                contents.update(self.deployment.companions(self.summary, Path(path)).items())
+        check_destinations(contents, [])
+        for destination, content in contents.items():
+            files.write(destination, [content])
 
 
 def quantize(
@@ -42,6 +60,8 @@ def quantize(
     data: Data | None = None,
     output: files.Path | None = None,
     *,
+    target: str | Target = "all",
+    operators: Iterable[str] | None = None,
     dump_ir: files.Path | None = None,
     progress: bool = False,
     **options: Any,
@@ -49,15 +69,17 @@ def quantize(
     """Quantize a float model, given as a file or as bytes, and write it to `output` if there is one.
 
     `data` is a file or folder, arrays by input name, or any iterable of sequences or of steps, which is read once.
-    `options` are those of `qopt-quantize`, with underscores; `state` and `pin` are dictionaries. `dump_ir` is a folder
-    for the IR of each stage. Raises `QoptError`, having written nothing, if the input is at fault or the result misses
-    its target.
+    `options` are those of `qopt-quantize`, with underscores; `state`, `pin` and `port` are dictionaries. `target` is
+    a name or a `Target`, and `operators` the only ones that it may use. `dump_ir` is a folder for the IR of each stage.
+    Raises `QoptError`, having written nothing, if the input is at fault or the result misses its target.
     """
-    chosen = Options(**options)
+    chosen = Options(**options, target=_target_name(target, operators), fixed_weights="weights" in options)
     if data is None and chosen.needs_data:
         raise QoptError("integer activations need calibration data; give --data, or use --activations dynamic")
-    check_destinations([output], [model, data])
-    if output is not None and not _needs_conversion(output):
+    check_destinations(destinations(output, chosen.device), [model, data])
+    if output is not None and firmware_paths(Path(output)):
+        check_firmware_target(chosen.device if chosen.needs_data else None)
+    elif output is not None and not _needs_conversion(output):
         files.check_extension(output, is_flatbuffer=True)
     stages = None if dump_ir is None else _Stages(Path(dump_ir), [model, output])
     source, name = source_of(model, "model")
@@ -80,6 +102,23 @@ def quantize(
     if output is not None:
         result.save(output)
     return result
+
+
+def _target_name(target: str | Target, operators: Iterable[str] | None) -> str:
+    if isinstance(target, Target):
+        add_target(target)
+    named = find_target(target.name if isinstance(target, Target) else target)
+    return named.name if operators is None else named.restricted_to(operators).name
+
+
+def destinations(output: files.Path | None, target: Target) -> list[files.Path]:
+    """All the files that asking for `output` writes."""
+    if output is None:
+        return []
+    path = Path(output)
+    if target.companions and path.suffix == ".tflite":
+        return [output, *target.companions(path, 0)]
+    return [*firmware_paths(path)] or [output]
 
 
 def source_of(model: Model, name_if_bytes: str) -> tuple[str | bytes | memoryview, str]:

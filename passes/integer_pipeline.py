@@ -7,6 +7,9 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
+from qopt.passes.devices.fit_to_device import FitToDevicePass
+from qopt.passes.devices.fix_ports import FixPortsPass
+from qopt.passes.devices.plan_ports import PlanPortsPass
 from qopt.passes.legalize.lower_to_levels import LowerToLevelsPass
 from qopt.passes.legalize.lower_to_lookup import LowerToLookupPass
 from qopt.passes.post_quantize import PostQuantizePass
@@ -25,9 +28,9 @@ from qopt.targets.target import PortType
 class IntegerPipelinePass(ModulePass):
     """Makes a calibrated model integer, state included. It is all that `qopt-quantize` does after its search.
 
-    Expects what `-calibrate` gives for the same target. Runs `-prepare-quantize` with that target, `-merge-layers`,
-    `-quantize-variables`, `-quantize-boundaries`, `-lower-to-levels`, `-lower-to-lookup`, `-quantize=integer-only`,
-    `-post-quantize` and `-separate-accesses`.
+    Expects what `-calibrate` gives for the same target. Runs `-plan-ports`, `-prepare-quantize` with that target,
+    `-merge-layers`, `-quantize-variables`, `-quantize-boundaries`, `-lower-to-levels`, `-lower-to-lookup`,
+    `-quantize=integer-only`, `-post-quantize`, `-fix-ports`, `-separate-accesses` and `-fit-to-device`.
     """
 
     name = "integer-pipeline"
@@ -37,12 +40,20 @@ class IntegerPipelinePass(ModulePass):
     weight_bits: Literal[8, 4] = field(default=8, metadata={"help": "The width of the weights of 8-bit layers."})
     io: PortType | None = field(default=None, metadata={"help": "The type of inputs and outputs, if not the target's."})
     state_as_variables: bool = field(default=False, metadata={"help": "First move state pairs into variables."})
+    compact: bool = field(default=False, metadata={"help": "Spend no flash or arena on speed."})
 
     def passes(self) -> list[ModulePass]:
-        io = self.io or find_target(self.target).io
+        return [*self.quantizing_passes(), *FitToDevicePass(self.target, self.compact).passes()]
+
+    def quantizing_passes(self) -> list[ModulePass]:
+        """Those that decide the model's values."""
+        target = find_target(self.target)
+        target.check_weight_bits(self.weight_bits)
+        io = self.io or target.io
         first = [StateAsVariablesPass()] if self.state_as_variables else []
         return [
             *first,
+            PlanPortsPass(self.target, self.bits),
             PrepareQuantizePass(
                 target=self.target, activation_number_of_bits=self.bits, weight_number_of_bits=self.weight_bits, io=io
             ),
@@ -53,6 +64,7 @@ class IntegerPipelinePass(ModulePass):
             LowerToLookupPass(self.target),
             QuantizePass(integer_only=True),
             PostQuantizePass(emit_quant_adaptor_ops=True),
+            FixPortsPass(),
             SeparateAccessesPass(),
         ]
 

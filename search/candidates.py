@@ -34,7 +34,7 @@ class Builder:
         weight_bits = 4 if options.weights == "int4" else 8
         pipeline = IntegerPipelinePass(options.target, 8, weight_bits, options.io, options.state_as_variables)
         context = make_context()
-        for step in pipeline.passes():
+        for step in pipeline.quantizing_passes():
             step.apply(context, copy.module)
             if on_stage:  # Once layers are merged, every tensor has its parameters.
                 on_stage("annotated" if type(step) is MergeLayersPass else step.name, copy.module)

@@ -12,6 +12,7 @@ from qopt.targets import Form, Target, find_target
 from qopt.targets.target import PortType
 
 _MIXED_TARGET_DB, _FIXED_TARGET_DB = 20.0, 10.0
+_RESOURCES = "size", "arena", "instructions", "cycles"
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,13 @@ class Options:
     without: frozenset[Method] = frozenset()
     """Accuracy methods to leave out, for measuring what each one gives."""
     objective: Objective = field(default_factory=SignalToError)
+    port: Mapping[str, str] = field(default_factory=dict)
+    max_size: int | None = None
+    max_arena: int | None = None
+    max_instructions: int | None = None
+    max_cycles: int | None = None
+    fixed_weights: bool = False
+    """Whether `weights` was asked for, so that a budget must not change it."""
 
     def __post_init__(self) -> None:
         choices = {option.name: get_args(option.type) for option in fields(self) if get_origin(option.type) is Literal}
@@ -56,6 +64,27 @@ class Options:
         for name, width in self.pin.items():
             if width not in ("int8", "int16"):
                 raise QoptError(f"'{name}' cannot be pinned to '{width}'; use int8 or int16")
+        self.device.check_weight_bits(4 if self.weights == "int4" else 8)
+        self._check_limits()
+
+    def _check_limits(self) -> None:
+        processors = self.device.processors
+        known = {"size", *(processor.unit for processor in processors)}
+        if self.device.compiler or any(processor.has_arena for processor in processors):
+            known.add("arena")
+        for resource, limit in self.limits.items():
+            if not isinstance(limit, int) or limit < 1:
+                raise QoptError(f"--max-{resource} cannot be {limit!r}; give a whole number above zero")
+            if resource not in known:
+                flags = ", ".join(f"--max-{name}" for name in _RESOURCES if name in known)
+                raise QoptError(f"there is no estimate of {resource} for --target {self.target}; it takes {flags}")
+        if not self.needs_data and (self.port or self.limits):
+            raise QoptError("--port and budgets need integer activations; use int8, int16 or mixed")
+
+    @property
+    def limits(self) -> dict[str, int]:
+        """The budgets that are given, by what they limit."""
+        return {name: limit for name in _RESOURCES if (limit := getattr(self, f"max_{name}")) is not None}
 
     @property
     def needs_data(self) -> bool:
@@ -70,7 +99,7 @@ class Options:
         """What every output has to reach, in dB."""
         if self.target_sqnr is not None:
             return self.target_sqnr
-        return _MIXED_TARGET_DB if self.activations == "mixed" else _FIXED_TARGET_DB
+        return _MIXED_TARGET_DB if self.activations == "mixed" and not self.limits else _FIXED_TARGET_DB
 
     @property
     def widths(self) -> tuple[int, ...]:

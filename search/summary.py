@@ -2,18 +2,20 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import Any, Literal
 
+import numpy as np
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation
+from xdsl.ir import Attribute, Operation
 
 from qopt.dialects.quant import params_of
-from qopt.dialects.tensors import element_type, numpy_dtype
+from qopt.dialects.tensors import element_size, element_type, numpy_dtype, shape_of
 from qopt.dialects.tfl import DequantizeOp, QuantizeOp, TflOp
 from qopt.formats.flatbuffer import read_model
 from qopt.passes.analysis.graph import real_constant
 from qopt.passes.analysis.states import State, find_states
 from qopt.passes.analysis.variables import find_variables
+from qopt.passes.devices.ports import End, find_ends
 from qopt.passes.support import edit
 from qopt.passes.support.keep_float import computes_floats, operator_name
 from qopt.runtime.dataset import Episode, total_steps
@@ -22,6 +24,7 @@ from qopt.runtime.ports import output_labels
 from qopt.runtime.runner import Schedule
 from qopt.search.options import Options
 from qopt.search.verification import Accuracy
+from qopt.targets import Estimate
 from qopt.targets.cost import arithmetic
 
 OnStage = Callable[[str, ModuleOp], None]
@@ -46,6 +49,23 @@ class StateSummary:
 
 
 @dataclass
+class PortSummary:
+    """real = scale * (stored - zero_point). Both are None unless the port is quantized."""
+
+    name: str
+    direction: Literal["input", "output"]
+    tensor: str | None
+    type: str
+    shape: tuple[int, ...]
+    scale: float | None
+    zero_point: int | None
+
+    def __str__(self) -> str:
+        params = "" if self.scale is None else f", scale {np.float32(self.scale)!s}, zero point {self.zero_point}"
+        return f"{self.direction} {self.name}: {self.type} {list(self.shape)}{params}"
+
+
+@dataclass
 class OutputSummary:
     name: str
     sqnr_db: float
@@ -65,6 +85,10 @@ class Summary:
     float_operators: list[str]
     int16_arithmetic_share: float
     int16_state_share: float
+    ports: list[PortSummary]
+    target: str | None = None
+    estimates: list[Estimate] = field(default_factory=list)
+    """For each of the target's processors."""
     sqnr_db: float | None = None
     """The worst output's, on `scored_steps` of the calibration data."""
     outputs: list[OutputSummary] = field(default_factory=list)
@@ -100,8 +124,10 @@ class Summary:
         if self.int16_arithmetic_share or self.int16_state_share:
             shares = f"{self.int16_arithmetic_share:.0%} of arithmetic, {self.int16_state_share:.0%} of state"
             rows.append(("int16", shares))
+        rows += [("port", str(port)) for port in self.ports]
         rows += [("state", str(state)) for state in self.states]
         rows += [("operators", ", ".join(self.operators)), ("variables", str(self.variable_count))]
+        rows += [("estimate", str(estimate)) for estimate in self.estimates]
         rows += [("note", note) for note in self.notes]
         return "\n".join(f"{label:<10} {text}" for label, text in rows)
 
@@ -133,6 +159,7 @@ def summarize(module: ModuleOp, model: bytes, bytes_before: int) -> Summary:
         float_operators=sorted(set(map(operator_name, floats))),
         int16_arithmetic_share=sum(map(arithmetic, filter(_is_wide, ops))) / (sum(map(arithmetic, ops)) or 1),
         int16_state_share=wide_state / (sum(state.bytes for state in states) or 1),
+        ports=list(map(_describe_port, find_ends(module))),
     )
     summary.notes += [
         f"state '{state.name}' has a non-zero initial value, which TFLite Micro's reset() would lose; "
@@ -148,10 +175,21 @@ def _is_wide(op: Operation) -> bool:
     return any(params and params.storage.bits == 16 for params in types)
 
 
-def _describe(state: State) -> StateSummary:
-    type_ = state.values[0].type
+def _stored_as(type_: Attribute) -> np.dtype:
     params = params_of(type_)
-    dtype = params.storage.dtype if params else numpy_dtype(element_type(type_))
+    return params.storage.dtype if params else numpy_dtype(element_type(type_))
+
+
+def _describe_port(end: End) -> PortSummary:
+    type_, direction = end.value.type, "input" if end.is_input else "output"
+    params, element = params_of(type_), element_type(type_)
+    name = _stored_as(type_).name if params or element_size(element) else str(element)
+    scale, zero_point = (float(np.float32(params.scale)), params.zero_point) if params else (None, None)
+    return PortSummary(end.label, direction, end.port.name, name, shape_of(type_) or (), scale, zero_point)
+
+
+def _describe(state: State) -> StateSummary:
+    params, dtype = params_of(state.values[0].type), _stored_as(state.values[0].type)
     initial = [real_constant(edit.value_of(use)) for use in state.initial_writes]
     return StateSummary(
         state.name,

@@ -7,7 +7,8 @@ one whose worst output is best wins. If widths are mixed and it misses the goal,
 that remove most error for their cost first, until it does not.
 """
 
-from collections.abc import Iterator, Mapping
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
@@ -38,7 +39,7 @@ from qopt.search.pins import values_by_name
 from qopt.search.range_search import RangeSearch
 from qopt.search.samples import Samples, choose_samples
 from qopt.search.variant import Variant
-from qopt.search.widths import choose_widths
+from qopt.search.widths import cheapest_first, choose_widths
 
 
 class Candidate(NamedTuple):
@@ -59,7 +60,8 @@ class Search:
     def __init__(self, module: ModuleOp, calibration: Calibration, options: Options) -> None:
         self.calibration, self.options, self._config = calibration, options, options.config
         self.expanded = Copy.of(module).module
-        expand(self.expanded, options.device, options.widths, options.keep_float or "", options.allow_float)
+        keep_float, is_streaming = options.keep_float or "", calibration.is_streaming
+        expand(self.expanded, options.device, options.widths, keep_float, options.allow_float, is_streaming)
         self._restructured = self._restructure() if self._config.methods else None
         seconds = self._config.judging_seconds if "headroom" not in options.without else 0
         self.observed = calibration.observe(self.expanded, options.widths, self._restructured, seconds)
@@ -74,6 +76,26 @@ class Search:
         start = next((each for each in ranked if each.builder.variant.config.methods), ranked[0])
         wider = self._widen(start, goal + self._config.margin_db)
         return wider if self.score(wider, on_long_stream=True) > self.score(ranked[0], True) else ranked[0]
+
+    def best_within(self, fits: Callable[[Candidate], bool]) -> Candidate | None:
+        """The most accurate candidate found that `fits`, if any does."""
+        narrow = next(filter(fits, self._ranked), None)
+        if narrow is None or self.options.activations != "mixed":
+            return narrow
+        start = next((each for each in self._ranked if each.builder.variant.config.methods and fits(each)), narrow)
+        shares = self.shares(start)
+        plan = self._with_wide_ranges(start.builder.variant, start.plan, shares)
+        order, found = list(cheapest_first(plan, shares)), [narrow]
+
+        def is_too_many(count: int) -> bool:
+            candidate = Candidate.of(start.builder, plan.widened(order[:count]))
+            if not fits(candidate):
+                return True
+            found.append(candidate)
+            return False
+
+        bisect_left(range(1, len(order) + 1), True, key=is_too_many)
+        return max(found, key=lambda candidate: self.score(candidate, on_long_stream=True))
 
     def shares(self, candidate: Candidate) -> dict[Group, float]:
         """The error that rounding each group causes on its own."""

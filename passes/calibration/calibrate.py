@@ -17,6 +17,12 @@ from qopt.runtime.workers import Workers
 from qopt.targets import find_target
 
 
+def _pairs(items: tuple[str, ...], noun: str, form: str) -> dict[str, str]:
+    if malformed := [item for item in items if "=" not in item]:
+        raise QoptError(f"{noun} '{malformed[0]}' needs the form {form}")
+    return dict(item.rsplit("=", 1) for item in items)
+
+
 @dataclass(frozen=True)
 class CalibratePass(ModulePass):
     """Runs a float model on data, with its state carried along, and puts `quantfork.stats` on every activation.
@@ -35,16 +41,16 @@ class CalibratePass(ModulePass):
     widths: tuple[int, ...] = field(default=(8,), metadata={"help": "The activation widths that must have kernels."})
     keep_float: str = field(default="", metadata={"help": "Leave float the ops and variables that this regex names."})
     allow_float: bool = field(default=False, metadata={"help": "Leave float any op that has no integer form."})
+    ports: tuple[str, ...] = field(default=(), metadata={"help": "NAME=TYPE:SCALE:ZERO_POINT,... for -fix-ports."})
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         if not self.data:
             raise QoptError("-calibrate needs data; write -calibrate=data=FILE.npz")
-        if malformed := [pair for pair in self.state if "=" not in pair]:
-            raise QoptError(f"state '{malformed[0]}' needs the form IN=OUT")
-        target, state = find_target(self.target), dict(pair.rsplit("=", 1) for pair in self.state)
+        target, state = find_target(self.target), _pairs(self.state, "state", "IN=OUT")
+        ports = _pairs(self.ports, "port", "NAME=TYPE:SCALE:ZERO_POINT")
         with Workers() as workers:
-            calibration = Calibration(op, self.data, state, target, SignalToError(), workers, Progress())
-            expand(op, target, self.widths, self.keep_float, self.allow_float)
+            calibration = Calibration(op, self.data, state, target, SignalToError(), workers, Progress(), ports)
+            expand(op, target, self.widths, self.keep_float, self.allow_float, calibration.is_streaming)
             statistics = calibration.observe(op, self.widths).plain
         write_statistics({value: Recorded(range_) for value, range_ in ranges_of(op, statistics).items()})
         for note in calibration.notes:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
 
+from qopt.dialects.context import make_context
 from qopt.passes.analysis.states import find_states
 from qopt.passes.calibration import coverage, growth
 from qopt.passes.calibration.masked_logits import without_masks
@@ -14,10 +15,13 @@ from qopt.passes.calibration.preparation import make_runnable
 from qopt.passes.calibration.schedule import open_job
 from qopt.passes.calibration.static_shapes import at_declared_shapes, fix_shapes
 from qopt.passes.calibration.taps import Observations, Tapped
+from qopt.passes.devices.fix_shapes import FixShapesPass
+from qopt.passes.devices.ports import mark_ports
 from qopt.runtime.data import Data
 from qopt.runtime.dataset import Episode, read_sequences, total_steps
 from qopt.runtime.evaluator import Evaluator
 from qopt.runtime.objective import Objective
+from qopt.runtime.ports import Entry
 from qopt.runtime.progress import Progress
 from qopt.runtime.workers import Workers, wait_all
 from qopt.targets import Form, Target
@@ -39,7 +43,7 @@ class Observed(NamedTuple):
 
 
 class Calibration:
-    """Makes `module` runnable and marks its state pairs. The data is read when it is first needed."""
+    """Makes `module` runnable, and marks its state pairs and ports. The data is read when it is first needed."""
 
     def __init__(
         self,
@@ -50,10 +54,12 @@ class Calibration:
         objective: Objective,
         workers: Workers,
         progress: Progress,
+        ports: Mapping[str, str] | None = None,
     ) -> None:
         self.workers, self.progress = workers, progress
         make_runnable(module, workers)
         self.reference, schedule, self._pieces, self.pairs, self.notes = open_job(module, data, state, workers)
+        mark_ports(module, ports or {}, target)
         if Form.DYNAMIC_SHAPES in target.avoids and fix_shapes(module, workers):
             self._pieces = at_declared_shapes(self._pieces, schedule.entries)
             self.notes.append("shapes were fixed as declared, for TFLite Micro; --target litert keeps them resizable")
@@ -61,12 +67,28 @@ class Calibration:
         # Quantizing may move any state into variables.
         self.schedule = schedule._replace(has_variables=bool(self._states))
         self.evaluator = Evaluator(workers, self.reference, self.schedule, objective)
+        if (
+            not target.resizes
+            and Form.DYNAMIC_SHAPES in target.avoids
+            and self._keeps_declared_shapes(schedule.entries)
+        ):
+            FixShapesPass().apply(make_context(), module)  # Most rewrites for speed need static shapes.
+
+    def _keeps_declared_shapes(self, entries: list[Entry]) -> bool:
+        shapes = {port.name: port.shape for entry in entries for port in entry.inputs}
+        segments = (segment for sequence in self.sequences for segment in sequence.segments)
+        return all(stored.shape[1:] == shapes[name] for segment in segments for name, stored in segment)
 
     @cached_property
     def sequences(self) -> list[Episode]:
         sequences = read_sequences(self._pieces, self.workers.folder, self.progress)
         coverage.check_data(sequences, self.schedule, has_state=bool(self._states))
         return sequences
+
+    @property
+    def is_streaming(self) -> bool:
+        """Whether a fused op's state is ever carried from one step to the next."""
+        return any(state.kind == "fused" for state in self._states) and any(each.steps > 1 for each in self.sequences)
 
     @cached_property
     def episodes(self) -> list[Episode]:

@@ -68,10 +68,12 @@ def _check_custom_ops(module: ModuleOp, workers: Workers) -> None:
                 ) from None
 
 
-def expand(module: ModuleOp, target: Target, widths: Sequence[int], keep_float: str, allow_float: bool) -> None:
+def expand(
+    module: ModuleOp, target: Target, widths: Sequence[int], keep_float: str, allow_float: bool, streaming: bool
+) -> None:
     """Leaves every op either able to run in integers or marked to stay float."""
     mark_float(matching_ops(module, keep_float))
-    ExpandForIntegerPass(target.name, tuple(widths)).apply(make_context(), module)
+    ExpandForIntegerPass(target.name, tuple(widths), streaming).apply(make_context(), module)
     for step in (CanonicalizePass(), CsePass()):
         step.apply(make_context(), module)
     stuck = [op for op in float_ops(module) if not integer_widths(op, target)]

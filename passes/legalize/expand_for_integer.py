@@ -10,9 +10,10 @@ from xdsl.dialects.func import CallOp
 from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
+from qopt.dialects.errors import QoptError
 from qopt.dialects.quant import params_of
 from qopt.dialects.tensors import is_absent, is_float
-from qopt.dialects.tfl import DequantizeOp, SVDFOp, TflOp, constant_value, interface
+from qopt.dialects.tfl import DequantizeOp, SVDFOp, TflOp, UnidirectionalSequenceLSTMOp, constant_value, interface
 from qopt.dialects.traits import Recurrent, SameScale, StateOperands, Weighted, keeps_float, trait
 from qopt.passes.analysis.layers import ACTIVATION, Layer, bias_operand, channels, set_constant
 from qopt.passes.cleanup.tidy import erase_dead_ops
@@ -24,7 +25,13 @@ from qopt.passes.state.initial_state import InitialState
 from qopt.passes.support import edit
 from qopt.passes.support.builder import Trace
 from qopt.passes.support.constants import float_values
-from qopt.targets import ALL, find_target
+from qopt.targets import ALL, Form, Target, find_target
+
+_FORGETFUL = (
+    "CMSIS-NN forgets a fused LSTM's state between invocations, and this one cannot be unrolled, as that takes "
+    f"constant weights and a fixed length of up to {cells.MOST_STEPS:,} steps; give sequences of one step, "
+    "or use --target litert"
+)
 
 
 def _restore_constant(op: DequantizeOp) -> None:
@@ -84,6 +91,11 @@ def _expand_recurrent(op: TflOp, has_kernel: bool, initial_state: InitialState) 
         _unroll(op, initial_state)
 
 
+def loses_state(op: Operation, target: Target) -> bool:
+    """Whether some kernel of the target starts this op's state afresh at each invocation."""
+    return isinstance(op, UnidirectionalSequenceLSTMOp) and Form.STREAMING_FUSED_LSTM in target.avoids
+
+
 def runs_fused(op: Operation) -> bool:
     """Whether every runtime's integer kernel computes this form of a recurrent op."""
     roles = trait(op, Recurrent)
@@ -99,14 +111,15 @@ class ExpandForIntegerPass(ModulePass):
     The values stay the same but for float rounding. It also widens float16 and quantized weights to float32, calls
     the decomposition of each composite, gives every convolution a constant bias, shrinks the huge constants of
     attention masks, avoids the forms that TFLite Micro gets wrong, and unrolls a recurrent op that the target cannot
-    fuse, whose state then moves into variables. Leaves alone an op marked `qopt.keep_float`, and an elementwise
-    function, which is for `-lower-to-lookup`.
+    fuse, or whose state its kernel would forget. That state then moves into variables. Leaves alone an op marked
+    `qopt.keep_float`, and an elementwise function, which is for `-lower-to-lookup`.
     """
 
     name = "expand-for-integer"
 
     target: str = field(default="all", metadata={"help": "The runtime whose kernels may be used."})
     widths: tuple[int, ...] = field(default=(8,), metadata={"help": "The activation widths that must have kernels."})
+    streaming: bool = field(default=True, metadata={"help": "Fused state must last from one invocation to the next."})
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         initial_state = InitialState(op)
@@ -131,13 +144,16 @@ class ExpandForIntegerPass(ModulePass):
         if len(op.results) != 1:
             return None
         target = find_target(self.target)
-        kernels = [bits in target.kernel_widths(op) for bits in self.widths]
+        kernels = [bits in target.kernel_widths(op) and target.has_operator(op) for bits in self.widths]
         if trait(op, StateOperands):
-            return _expand_recurrent(op, any(kernels), initial_state)
+            forgets = self.streaming and loses_state(op, target) and is_float(op.results[0].type)
+            if forgets and not cells.can_unroll(op):
+                raise QoptError(_FORGETFUL, op)
+            return _expand_recurrent(op, any(kernels) and not forgets, initial_state)
         rules = [AVOIDED[form] for form in AVOIDED if form in target.avoids]
         if is_float(op.results[0].type):
             shrink_masks(op)
-            _unfuse_bias_and_activation(op, all(kernels))
+            _unfuse_bias_and_activation(op, all(bits in target.kernel_widths(op) for bits in self.widths))
             if (layer := Layer.of(op)) and layer.roles.bias and layer.weights.ndim > 2:
                 set_constant(op, layer.roles.bias, layer.bias)  # The kernels of convolutions need one.
         if any(is_float(type_) for type_ in (*op.operand_types, *op.result_types)):

@@ -99,7 +99,7 @@ def _interpolate(x: Traced, function: _Function, given: QuantParams, wanted: Qua
 
 
 def _has_kernel(op: Operation, given: QuantParams, target: Target) -> bool:
-    may_fail = trait(op, FailsBelowZero) and given.bounds[0] < 0
+    may_fail = trait(op, FailsBelowZero) and given.bounds[0] < 0 and not target.has_own_kernel(op)
     return given.storage.bits in target.kernel_widths(op) and not may_fail
 
 

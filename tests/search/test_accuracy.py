@@ -115,7 +115,7 @@ def test_method_pays(make, methods, gain):
 def test_merged_layers_round_only_their_sum():
     data, new = ({"x": abs(signal(seed)["x"])} for seed in (0, 1))
     outcome = quantized(opposed_terms(), data, effort="normal")
-    assert len(outcome.ops("fully_connected")) == 1
+    assert len(outcome.ops("conv_2d")) == 1
     assert outcome.sqnr(new) > on_new_data(opposed_terms(), data, new, without={"merge"}) + 2
 
 

@@ -91,7 +91,9 @@ def test_pins_must_exist_and_agree():
 
 def test_an_lstm_is_unrolled_for_int16():
     compute, [x], _ = CASES["unidirectional_sequence_lstm"]
-    narrow, wide = (run(compute, {"x": x}, activations=activations).summary for activations in ("mixed", "int16"))
+    narrow, wide = (
+        run(compute, {"x": x}, activations=activations, target="litert").summary for activations in ("mixed", "int16")
+    )
     assert narrow.operators == ["UNIDIRECTIONAL_SEQUENCE_LSTM"]
     assert [(state.kind, state.type) for state in wide.states] == [("variable", "int16")] * 2
     assert any("reset_all_variables" in note for note in wide.notes)
@@ -135,7 +137,7 @@ def test_dumped_ir_replays_to_the_same_model(tmp_path, options):
     found = run(lambda x: smoothed(x).apply("sin"), {"x": X}, [MEMORY], dump_ir=tmp_path, **options)
     entries = "" if options.get("io") else "=entries"
     passes = ["-quantize-variables", f"-quantize-boundaries{entries}", "-lower-to-levels", "-lower-to-lookup"]
-    passes += ["-quantize=integer-only", "-separate-accesses"]
+    passes += ["-quantize=integer-only", "-separate-accesses", "-fit-to-device"]
     [annotated] = tmp_path.glob("*-annotated.mlir")
     assert opt.run([str(annotated), *passes, "-o", str(tmp_path / "replayed.tflite")]) == 0
     assert (tmp_path / "replayed.tflite").read_bytes() == found.model

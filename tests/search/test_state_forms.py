@@ -222,7 +222,7 @@ def test_shared_weights_are_stored_once_with_a_bias_for_each_scale(check):
         lambda x: (x.dense(matrix, bias) * 20).apply("tanh").dense(matrix, bias) * 0.1 + x,
         {"x": normal(2, 8, 1, 64) / 9},
     )
-    layers = found.ops("fully_connected")
+    layers = found.ops("conv_2d")
     assert len(layers) == 2
     for layer in layers:
         given, kernel, added = (params_of(value.type) for value in layer.operands)

@@ -203,7 +203,7 @@ def test_layers_within_a_loop():
         {dense("inner", "%v", random(4, 4) / 2)}
         "tfl.yield"(%m, %inner) : ({carried}) -> ()
       }}) : ({carried}) -> ({carried})""")
-    assert "FULLY_CONNECTED" in [layer.operator for layer in compare(original, quantized(original), DATA).layers[:2]]
+    assert "CONV_2D" in [layer.operator for layer in compare(original, quantized(original), DATA).layers[:2]]
 
 
 def test_fused_lstm_state():
@@ -218,7 +218,7 @@ def test_fused_lstm_state():
           <{{fused_activation_function = "TANH", time_major = false}}>
           : ({", ".join(types[operand[:2]] for operand in operands)}) -> {sequence}"""
     original, data = stateless(body, sequence, sequence), random(4, 10, 1, 3, 4)
-    report = compare(original, quantized(original, data), data)
+    report = compare(original, quantized(original, data, target="litert"), data)
     assert [(state.name, state.type) for state in report.states] == [("h", "int8"), ("c", "int16")]
     assert all(20 < state.sqnr_db < 60 for state in report.states) and report.layers
 

@@ -1,5 +1,6 @@
 // RUN: qopt %s -split-input-file -expand-for-integer=widths=16 | filecheck %s
-// RUN: qopt %s -split-input-file -expand-for-integer | filecheck %s --check-prefix=FUSED
+// RUN: qopt %s -split-input-file -expand-for-integer=streaming=false | filecheck %s --check-prefix=FUSED
+// RUN: qopt %s -split-input-file -expand-for-integer | not grep unidirectional_sequence_lstm
 
 !m = tensor<2x2xf32>
 !v = tensor<2xf32>

@@ -1,0 +1,16 @@
+"""Fitting a model to a device.
+
+Its ports, forms of ops that the device's kernels get right, and of those the cheapest.
+"""
+
+PASSES = (
+    "avoid-forms",
+    "choose-forms",
+    "drop-initializer",
+    "fit-to-device",
+    "fix-ports",
+    "fix-shapes",
+    "flatten-vectors",
+    "plan-ports",
+    "unroll-loops",
+)

@@ -1,0 +1,272 @@
+"""Quantized layers and reductions in terms of other layers, with the same integer sums."""
+
+from math import prod
+from typing import Any, cast
+
+import numpy as np
+
+from qopt.dialects.quant import params_of
+from qopt.dialects.tensors import is_absent
+from qopt.dialects.tfl import TflOp, constant_value
+from qopt.numerics.params import QuantParams, Storage
+from qopt.passes.analysis.layers import ACTIVATION
+from qopt.passes.devices import integers, slices
+from qopt.passes.devices.integers import again, bits, like, params, reshaped, stored
+from qopt.passes.support import edit
+from qopt.passes.support.builder import Traced
+
+_WHOLE_WINDOW: dict[str, Any] = {"padding": "VALID", "stride_h": 1, "stride_w": 1}
+_MOST_NEW_WEIGHTS = 8192
+
+
+def _bias(x: Traced, weights: Traced, given: Traced, channels: int) -> Traced:
+    return integers.zero_bias(x, weights, channels) if is_absent(given.value) else given
+
+
+def greatest_sums(weights: np.ndarray) -> np.ndarray:
+    """For each output channel, the most that int16 inputs can give."""
+    return np.abs(weights.reshape(len(weights), -1).astype(np.int64)).sum(1) * 2**15
+
+
+def _narrowed(bias: Traced, weights: np.ndarray) -> Traced:
+    """An int32 bias if no int16 input can overflow the sums. Convolutions then take a far faster path."""
+    values = stored(bias)
+    if values is None or bits(bias) != 64:
+        return bias
+    greatest = greatest_sums(weights) + np.abs(values)
+    return like(bias, values, params(bias)._replace(storage=Storage.of(32))) if greatest.max() < 2**31 else bias
+
+
+def dense_as_convolution(op: TflOp, x: Traced, weights: Traced, bias: Traced) -> Traced | None:
+    values, y = stored(weights), x.trace(op.results[0])
+    if values is None or not bits(x) or any(params(weights).zero_points):
+        return None
+    channels, depth = values.shape
+    rows, bias = integers.size(y.dims[:-1]), _narrowed(_bias(x, weights, bias, channels), values)
+    operands = [reshaped(x, [1, 1, rows, depth]), like(weights, values.reshape(channels, 1, 1, depth)), bias]
+    options = _WHOLE_WINDOW | {ACTIVATION: op.option(ACTIVATION)}
+    return reshaped(x.trace.op("conv_2d", operands, [1, 1, rows, channels], y.element, **options), y.dims)
+
+
+def dense_of_matrix(op: TflOp, x: Traced, weights: Traced, bias: Traced) -> Traced | None:
+    """The op flattens its input anyway, so only the result needs a reshape."""
+    shape = x.trace(op.results[0]).dims
+    if len(shape) == 2:
+        return None
+    return reshaped(
+        again(op, [x, weights, bias], [integers.size(shape[:-1]), weights.dims[0]], keep_num_dims=False), shape
+    )
+
+
+def convolution_as_dense(op: TflOp, x: Traced, weights: Traced, bias: Traced) -> Traced | None:
+    """For a window of one pixel that skips none, or one window that covers the input."""
+    values, y = stored(weights), x.trace(op.results[0])
+    if values is None or bits(x) != 8 or bits(weights) != 8 or values.shape[3] != x.dims[3]:
+        return None
+    is_pointwise = values.shape[1:3] == (1, 1) and x.dims[:3] == y.dims[:3]
+    if not (is_pointwise or (values.shape[1:] == x.dims[1:] and _has_one_window(op, y))):
+        return None
+    operands, shape = [x, like(weights, values.reshape(len(values), -1)), bias], [prod(y.dims[:3]), len(values)]
+    options = {ACTIVATION: op.option(ACTIVATION)}
+    return reshaped(x.trace.op("fully_connected", operands, shape, y.element, **options), y.dims)
+
+
+def _has_one_window(op: TflOp, y: Traced) -> bool:
+    is_dilated = op.option("dilation_h_factor") * op.option("dilation_w_factor") > 1
+    return op.option("padding") == "VALID" and y.dims[1:3] == (1, 1) and not is_dilated
+
+
+def _padded(op: TflOp, x: Traced, weights: Traced, y: Traced, more_columns: int) -> Traced:
+    """A convolution's input with its padding spelled out, and some more on the right."""
+    margins = np.zeros((4, 2), int)
+    for axis, name in ((1, "h"), (2, "w")):
+        window = (weights.dims[axis] - 1) * op.option(f"dilation_{name}_factor") + 1
+        missing = (y.dims[axis] - 1) * op.option(f"stride_{name}") + window - x.dims[axis]
+        before = max(missing, 0) // 2
+        margins[axis] = before, max(missing - before + (more_columns if axis == 2 else 0), 0)
+    if not margins.any():
+        return x
+    return x.trace.op("pad", [x, x.trace.constant(margins, np.int32)], (x.dims + margins.sum(1)).tolist(), x.element)
+
+
+def with_even_pixels(op: TflOp, x: Traced, weights: Traced, bias: Traced) -> Traced:
+    """Computes one more column, and drops it."""
+    y = x.trace(op.results[0])
+    batch, lines, columns, channels = y.dims
+    operands = [_padded(op, x, weights, y, op.option("stride_w")), weights, bias]
+    return slices.along(again(op, operands, [batch, lines, columns + 1, channels], padding="VALID"), 2, 0, columns)
+
+
+def paired_pixels(op: TflOp, x: Traced, weights: Traced, bias: Traced) -> Traced | None:
+    """Takes two neighbouring pixels as one of twice the channels, which halves the windows that must be gathered."""
+    values, offsets, y = stored(weights), stored(bias), x.trace(op.results[0])
+    steps = map(op.option, ("stride_w", "dilation_w_factor", "dilation_h_factor"))
+    if values is None or offsets is None or bits(x) != 8 or bits(weights) != 8 or set(steps) != {1}:
+        return None
+    (channels, height, width, depth), (batch, lines, columns, _) = values.shape, y.dims
+    if width == 1 or columns % 2 or depth != x.dims[3] or 4 * values.size > _MOST_NEW_WEIGHTS:
+        return None
+    span = width + 2 - width % 2
+    shifted = [np.pad(values, [(0, 0), (0, 0), (shift, span - width - shift), (0, 0)]) for shift in (0, 1)]
+    paired = np.concatenate(shifted).reshape(2 * channels, height, span // 2, 2 * depth)
+    x = _padded(op, x, weights, y, span - width - 1)
+    operands = [
+        x.reshape([batch, x.dims[1], x.dims[2] // 2, 2 * depth]),
+        like(weights, paired, _joined_params([weights, weights], 0)),
+        like(bias, np.tile(offsets, 2), _joined_params([bias, bias], 0)),
+    ]
+    return again(op, operands, [batch, lines, columns // 2, 2 * channels], padding="VALID").reshape(y.dims)
+
+
+def with_narrow_bias(op: TflOp, x: Traced, weights: Traced, bias: Traced) -> Traced | None:
+    values = stored(weights)
+    if values is None or (narrow := _narrowed(bias, values)) is bias:
+        return None
+    return again(op, [x, weights, narrow])
+
+
+def _channels(x: Traced, start: int, stop: int) -> Traced:
+    """A run along the first axis of weights or of a bias."""
+    values, given = stored(x), params_of(x.value.type)
+    if values is None:
+        return x if is_absent(x.value) else slices.along(x, 0, start, stop)
+    if given and given.axis is not None:
+        given = given._replace(scales=given.scales[start:stop], zero_points=given.zero_points[start:stop])
+    return like(x, values[start:stop], given)
+
+
+def ungrouped(op: TflOp, x: Traced, weights: Traced, bias: Traced) -> Traced:
+    """A convolution for each group."""
+    shape, depth = x.trace(op.results[0]).dims, weights.dims[3]
+    groups = x.dims[3] // depth
+    size, results = shape[3] // groups, []
+    for group in range(groups):
+        constants = [_channels(operand, group * size, (group + 1) * size) for operand in (weights, bias)]
+        results.append(
+            again(op, [slices.along(x, 3, group * depth, (group + 1) * depth), *constants], [*shape[:3], size])
+        )
+    return integers.joined(results, 3)
+
+
+def unfused_transpose_conv(op: TflOp, shape: Traced, weights: Traced, x: Traced, bias: Traced) -> Traced:
+    y = again(op, [shape, weights, x, _bias(x, weights, bias, weights.dims[0])], None, None, **{ACTIVATION: "NONE"})
+    low, high = params(y).quantize(np.array(integers.LIMITS[op.option(ACTIVATION)])).tolist()
+    if low > params(y).storage.min:
+        y = y.at_least(integers.constant(y.trace, low, params(y)))
+    if high < params(y).storage.max:
+        y = y.at_most(integers.constant(y.trace, high, params(y)))
+    return y
+
+
+def cropped_transpose_conv(op: TflOp, shape: Traced, weights: Traced, x: Traced, bias: Traced) -> Traced | None:
+    """Computes the whole unpadded image, with zeros added to a filter that is too short, and cuts the result out."""
+    values, (batch, *sizes, channels) = stored(weights), x.trace(op.results[0]).dims
+    if values is None:
+        return None
+    whole, added, ranges = [], [], []
+    for axis, (size, stride) in enumerate(zip(sizes, (op.option("stride_h"), op.option("stride_w")), strict=True), 1):
+        last, taps = (x.dims[axis] - 1) * stride, weights.dims[axis]
+        start = max(last + taps - size, 0) // 2
+        whole.append(max(last + max(taps, stride), start + size))
+        added.append((0, whole[-1] - last - taps))
+        ranges.append(range(start, start + size))
+    whole, longer = [batch, *whole, channels], like(weights, np.pad(values, [(0, 0), *added, (0, 0)]))
+    image = again(op, [x.trace.constant(whole, np.int32), longer, x, bias], whole, padding="VALID")
+    return slices.strided(image, (range(batch), *ranges, range(channels)))
+
+
+def as_column(op: TflOp, x: Traced, weights: Traced, bias: Traced) -> Traced:
+    """A convolution along an image of one line, as one down an image of one column."""
+    y = x.trace(op.results[0])
+    x, weights = (reshaped(z, (z.dims[0], z.dims[2], 1, z.dims[3])) for z in (x, weights))
+    options = {"stride_h": op.option("stride_w"), "dilation_h_factor": op.option("dilation_w_factor")}
+    options |= {"stride_w": 1, "dilation_w_factor": 1}
+    return reshaped(again(op, [x, weights, bias], (y.dims[0], y.dims[2], 1, y.dims[3]), None, **options), y.dims)
+
+
+def with_int8_weights(op: TflOp, x: Traced, weights: Traced, bias: Traced) -> Traced | None:
+    values, wide = stored(weights), params(weights)._replace(storage=Storage.of(8, narrow=True))
+    return None if values is None else again(op, [x, like(weights, values, wide), bias])
+
+
+def merged_depthwise(op: TflOp, *parts: Traced) -> Traced | None:
+    """Depthwise filters of several lengths over runs of one tensor's channels become one, padded with zeros."""
+    y, layers = parts[0].trace(op.results[0]), [cast(TflOp, edit.producer(part.value)) for part in parts]
+    if len(y.dims) != 4 or op.option("axis") % 4 != 3 or not all(_is_one_window(layer, y) for layer in layers):
+        return None
+    windows = [slices.origin_of(layer.operands[0]) for layer in layers]
+    x = y.trace(windows[0].whole)
+    if {window.whole for window in windows} != {x.value} or len({layer.option(ACTIVATION) for layer in layers}) > 1:
+        return None
+    channels = [channel for window in windows for channel in window.ranges[3]]
+    if channels != list(range(x.dims[3])) or x.dims[0] != 1 or x.dims[3] != y.dims[3]:
+        return None
+    filters, biases = ([y.trace(layer.operands[index]) for layer in layers] for index in (1, 2))
+    merged = np.zeros(x.dims, np.int8)
+    for window, weights in zip(windows, filters, strict=True):
+        merged[np.ix_(*window.ranges)] = cast(np.ndarray, stored(weights))
+    offsets = np.concatenate([cast(np.ndarray, stored(bias)) for bias in biases])
+    constants = (
+        like(filters[0], merged, _joined_params(filters, 3)),
+        like(biases[0], offsets, _joined_params(biases, 0)),
+    )
+    return again(layers[0], [x, *constants], y.dims)
+
+
+def _is_one_window(op: TflOp | None, y: Traced) -> bool:
+    if op is None or op.name != "tfl.depthwise_conv_2d" or not _has_one_window(op, y):
+        return False
+    x, weights, bias = map(y.trace, op.operands)
+    is_constant = stored(weights) is not None and stored(bias) is not None
+    return is_constant and bool(bits(x)) and bits(weights) == 8 and x.shape == weights.shape
+
+
+def _joined_params(constants: list[Traced], axis: int) -> QuantParams:
+    scales = np.concatenate([np.broadcast_to(params(x).scales, x.dims[axis]) for x in constants])
+    return QuantParams(params(constants[0]).storage, tuple(scales.tolist()), (0,) * len(scales), axis)
+
+
+def _reduced_run(x: Traced, axes: Traced) -> tuple[int, int, int] | None:
+    """The sizes before, of and after the reduced axes of a quantized tensor, if those are neighbours."""
+    listed = constant_value(axes.value)
+    if listed is None or not listed.size or not x.dims or not bits(x):
+        return None
+    reduced = {axis % len(x.dims) for axis in listed.ravel().tolist()}
+    first, last = min(reduced), max(reduced) + 1
+    count = prod(x.dims[axis] for axis in reduced)
+    return (prod(x.dims[:first]), count, prod(x.dims[last:])) if count == prod(x.dims[first:last]) else None
+
+
+def _as_image(x: Traced, before: int, count: int, after: int) -> Traced:
+    is_image = len(x.dims) == 4 and (x.dims[0], x.dims[3]) == (before, after)
+    return x if is_image else x.reshape([before, count, 1, after])
+
+
+def mean_as_pool(op: TflOp, x: Traced, axes: Traced) -> Traced | None:
+    """A pool keeps its input's scale, so for a finer result it runs at 16 bits."""
+    y, run = x.trace(op.results[0]), _reduced_run(x, axes)
+    if run is None or run[1] >= 2**16 or (bits(x) == 16 and x.element != y.element):
+        return None
+    image = _as_image(x, *run)
+    if x.element != y.element:
+        image = integers.requantized(image, QuantParams(Storage.of(16), (params(x).scale / 128,), (0,)))
+    window = _WHOLE_WINDOW | {"filter_height": image.dims[1], "filter_width": image.dims[2]}
+    mean = x.trace.op("average_pool_2d", [image], [run[0], 1, 1, run[2]], image.element, **window)
+    return reshaped(mean if mean.element == y.element else integers.requantized(mean, params(y)), y.dims)
+
+
+def reduction_as_layer(op: TflOp, x: Traced, axes: Traced) -> Traced | None:
+    """A sum or a mean is a layer whose weights are all ones."""
+    y, run = x.trace(op.results[0]), _reduced_run(x, axes)
+    if run is None or run[1] * run[2] > _MOST_NEW_WEIGHTS:
+        return None
+    (before, count, after), trace = run, x.trace
+    unit = QuantParams(Storage.of(8, narrow=True), (1 / count if op.name == "tfl.mean" else 1.0,), (0,))
+    if after == 1:
+        ones = integers.constant(trace, np.ones((1, count)), unit)
+        operands = [x, ones, integers.zero_bias(x, ones, 1)]
+        return reshaped(trace.op("fully_connected", operands, [before, 1], y.element), y.dims)
+    image = _as_image(x, *run)
+    ones = integers.constant(trace, np.ones((1, *image.dims[1:])), unit)
+    operands, options = [image, ones, integers.zero_bias(x, ones, after)], _WHOLE_WINDOW | {"depth_multiplier": 1}
+    return reshaped(trace.op("depthwise_conv_2d", operands, [before, 1, 1, after], y.element, **options), y.dims)

@@ -1,0 +1,111 @@
+"""Tries other forms of an op, and keeps the one that suits a target best."""
+
+from collections.abc import Callable, Container, Iterable, Sequence
+from typing import NamedTuple, cast
+
+import numpy as np
+from xdsl.dialects.builtin import UnknownLoc
+from xdsl.ir import Operation
+
+from qopt.dialects.tensors import is_absent, static_shape
+from qopt.dialects.tfl import TflOp, interface
+from qopt.passes.cleanup.tidy import is_pure
+from qopt.passes.support import edit
+from qopt.passes.support.builder import Trace, Traced
+from qopt.targets import Target
+
+Rule = Callable[..., Traced | list[Traced] | None]
+"""Takes an op and its operands, and builds values equal to its results. Gives None where it does not apply."""
+
+
+class Proposal(NamedTuple):
+    """New ops that stand before the old one, and as yet have no users."""
+
+    ops: list[Operation]
+    results: list[Traced]
+
+
+def is_static(op: Operation) -> bool:
+    values = (*op.operands, *op.results)
+    return all(is_absent(value) or ((shape := static_shape(value.type)) is not None and all(shape)) for value in values)
+
+
+def costs(ops: Iterable[Operation], target: Target) -> np.ndarray:
+    """What these ops cost together on each of the target's processors."""
+    listed = list(ops)
+    return np.array([sum(map(processor.cost, listed)) for processor in target.processors])
+
+
+def is_cheaper(new: np.ndarray, old: np.ndarray) -> bool:
+    return bool((new <= old).all() and (new < old).any())
+
+
+def discard(ops: Sequence[Operation]) -> None:
+    for op in reversed(ops):
+        edit.erase(op)
+
+
+def replace_by_best(op: TflOp, rules: Iterable[Rule], target: Target) -> list[Operation]:
+    """Replaces `op` by the cheapest form, at any price, that has only the target's operators. Returns the new ops."""
+    proposals = [proposal for rule in rules if (proposal := _propose(op, rule))]
+    if not proposals:
+        return []
+    # An operator that the target lacks may be replaced in its turn.
+    best = min(proposals, key=lambda new: (not all(map(target.has_operator, new.ops)), costs(new.ops, target).sum()))
+    for proposal in proposals:
+        if proposal is not best:
+            discard(proposal.ops)
+    _accept(op, best)
+    return best.ops
+
+
+def replace_if_cheaper(op: TflOp, rules: Iterable[Rule], target: Target, is_safe: Callable[[Operation], bool]) -> bool:
+    """Replaces `op` by the form that saves most, of those that are `is_safe` and lose time on no processor."""
+    savings: dict[Rule, float] = {}
+    caution = np.array([1 + processor.margin for processor in target.processors])
+    for rule in rules:
+        if proposal := _propose(op, rule):
+            kept = {result.value.owner for result in proposal.results}
+            new, old = costs(proposal.ops, target), costs(_freed_by(op, kept), target)
+            if is_cheaper(caution * new, old) and all(map(is_safe, proposal.ops)):
+                savings[rule] = float((old - new).sum())
+            discard(proposal.ops)
+    if savings:
+        _accept(op, cast(Proposal, _propose(op, max(savings, key=savings.__getitem__))))
+    return bool(savings)
+
+
+def _propose(op: TflOp, rule: Rule) -> Proposal | None:
+    # Names take room in the file, so only the results have them.
+    trace = Trace(op, UnknownLoc())
+    results = rule(op, *map(trace, op.operands))
+    if results is None:
+        discard(trace.ops)
+        return None
+    return Proposal(trace.ops, results if isinstance(results, list) else [results])
+
+
+def _freed_by(op: Operation, kept: Container[object]) -> list[Operation]:
+    """`op`, and the ops that nothing else needs."""
+    freed = [op]
+    for gone in freed:
+        for source in map(edit.producer, gone.operands):
+            if source is None or source in freed or source in kept or not is_pure(type(source)):
+                continue
+            if all(user in freed for result in source.results for user in edit.users(result)):
+                freed.append(source)
+    return freed
+
+
+def _accept(op: Operation, proposal: Proposal) -> None:
+    names = interface.result_names(op)
+    for index, (old, new) in enumerate(zip(op.results, proposal.results, strict=True)):
+        made = edit.producer(new.value)
+        if made and made.name == "tfl.reshape" and edit.producer(made.operands[0]) in proposal.ops:
+            made = edit.producer(made.operands[0])
+        if made and made in proposal.ops:
+            is_whole = len(made.results) == len(op.results)
+            made.location = op.location if is_whole else interface.name_location(*names[index : index + 1])
+        edit.replace_uses(old, new.value)
+    for gone in _freed_by(op, ()):
+        edit.erase(gone)
