@@ -3,9 +3,12 @@
 import re
 from collections.abc import Iterable, Iterator
 from functools import cache
+from typing import TYPE_CHECKING
 
 from qopt.dialects.errors import QoptError
-from qopt.runtime.ports import Port
+
+if TYPE_CHECKING:  # Passes use this module too, and need not load LiteRT.
+    from qopt.runtime.ports import Port
 
 _BEFORE = frozenset({"in", "input", "prev", "previous", "past", "old", "last", "init", "initial"})
 _AFTER = frozenset({"out", "output", "next", "new", "present", "updated", "n"})
@@ -13,12 +16,12 @@ _STATE_WORDS = frozenset({"state", "states", "cache", "hidden", "memory", "h", "
 _Words = tuple[str, ...]
 
 
-def are_named_as_pair(target: Port, source: Port) -> bool:
+def are_named_as_pair(target: "Port", source: "Port") -> bool:
     """As `x_in` and `x_out` are, or `x` and `xN`, `past_x` and `present_x`, `h0` and `hn`, or two of one name."""
     return not _stems(target, _BEFORE).isdisjoint(_stems(source, _AFTER))
 
 
-def is_named_as_state(port: Port) -> bool:
+def is_named_as_state(port: "Port") -> bool:
     return not _STATE_WORDS.isdisjoint(_words(port.label))
 
 
@@ -37,7 +40,7 @@ def expand_pattern(pattern: str, replacement: str, names: Iterable[str]) -> dict
 
 
 @cache
-def _stems(port: Port, markers: frozenset[str]) -> set[_Words]:
+def _stems(port: "Port", markers: frozenset[str]) -> set[_Words]:
     """A number alone is no stem: `input_1` and `output_1` only count the ports."""
     stems = {stem for name in (port.name, port.alias) if name for stem in _unmarked(_words(name), markers)}
     return {stem for stem in stems if any(word.isalpha() for word in stem)}

@@ -18,7 +18,7 @@ from qopt.passes.analysis.flow import entry_functions
 from qopt.passes.analysis.links import find_links
 from qopt.passes.analysis.reach import reachable_ops
 from qopt.passes.analysis.states import STATE, find_states, returned_uses
-from qopt.passes.legalize.masks import _only_reaches_softmax
+from qopt.passes.legalize.masks import only_reaches_softmax
 from qopt.passes.support import edit
 from qopt.runtime.data import Data, DataReader, Piece
 from qopt.runtime.ports import Entry
@@ -52,7 +52,7 @@ def open_job(module: ModuleOp, data: Data, state: Mapping[str, str], workers: Wo
     arguments = {name: function.args[position] for name, (function, position) in inputs.items()}
     links = _links(module, arguments, outputs)
     signs = state_signs(entries, links)
-    masks = [name for name, value in arguments.items() if is_float(value.type) and _only_reaches_softmax(value)]
+    masks = [name for name, value in arguments.items() if is_float(value.type) and only_reaches_softmax(value)]
     reader = DataReader(entries, declared, signs, masks)
     pieces = reader.pieces(data)
     first = next(pieces)

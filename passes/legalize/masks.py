@@ -29,7 +29,7 @@ def shrink_masks(op: TflOp) -> None:
         values = float_values(op.operands[use.index])
         if values is None or not (huge := abs(values) >= _LEAST_MASK).any():
             continue
-        if not _is_mask(use, values[huge]) or not _only_reaches_softmax(op.results[0]):
+        if not _is_mask(use, values[huge]) or not only_reaches_softmax(op.results[0]):
             continue
         ordinary = np.where(huge, 0, values)
         if linear and not linear.product and ordinary.any():
@@ -73,7 +73,7 @@ def _add_apart(op: TflOp, index: int, ordinary: np.ndarray) -> None:
     edit.set_operand(op, 1 - index, (logits - ordinary if isinstance(op, SubOp) else logits + ordinary).value)
 
 
-def _only_reaches_softmax(value: SSAValue) -> bool:
+def only_reaches_softmax(value: SSAValue) -> bool:
     reached, known = [value], {value}
     for current in reached:
         for user in edit.users(current):

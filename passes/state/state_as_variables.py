@@ -18,6 +18,7 @@ from qopt.passes.analysis.states import State, find_states, returned_uses
 from qopt.passes.state.initial_state import InitialState
 from qopt.passes.support import edit
 from qopt.passes.support.builder import Trace
+from qopt.runtime.state_names import expand_pattern
 
 
 def _find(functions: list[FuncOp], side: str, name: str) -> tuple[FuncOp, int]:
@@ -30,6 +31,16 @@ def _find(functions: list[FuncOp], side: str, name: str) -> tuple[FuncOp, int]:
         hint = suggestion(name, list(known)) or "; give its tensor's name, its name in a signature, or its position"
         raise QoptError(f"there is no {side} '{name}' to use as state{hint}", functions[0])
     return known[name]
+
+
+def _without_pattern(functions: list[FuncOp], pair: str) -> list[str]:
+    target, _, source = pair.partition("=")
+    inputs = [port for function in functions for port in interface.inputs(function)]
+    aliases, names = [name for port in inputs for name in port.signature_names], [port.name or "" for port in inputs]
+    if "*" not in target or target in (*aliases, *names):
+        return [pair]
+    found = expand_pattern(target, source, aliases) or expand_pattern(target, source, names)
+    return list(map("=".join, found.items())) or [pair]
 
 
 def _named_pair(functions: list[FuncOp], pair: str) -> State:
@@ -85,12 +96,14 @@ class StateAsVariablesPass(ModulePass):
     name = "state-as-variables"
 
     pairs: tuple[str, ...] = field(
-        default=(), metadata={"help": "IN=OUT,... by tensor name, name in a signature, or position."}
+        default=(), metadata={"help": "IN=OUT,... by tensor name, name in a signature, pattern with *, or position."}
     )
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         if self.pairs:
-            _move_into_variables(op, [_named_pair(entry_functions(op), pair) for pair in self.pairs], set())
+            functions = entry_functions(op)
+            pairs = [pair for given in self.pairs for pair in _without_pattern(functions, given)]
+            _move_into_variables(op, [_named_pair(functions, pair) for pair in pairs], set())
         else:
             states = [state for state in find_states(op) if state.kind == "pair" and state.reads]
             _move_into_variables(op, states, unread_pairs(op, states))

@@ -226,6 +226,12 @@ def test_calibrate_takes_patterns(tmp_path):
     assert to_text(module).count("qopt.state") == 4
 
 
+def test_patterns_need_no_data():
+    source = model(function(named_delays, DELAYS))
+    result = quantized(source, None, activations="dynamic", state={"*_in": "*_out"}, state_as_variables=True)
+    assert [state.kind for state in result.summary.states] == ["variable", "variable"]
+
+
 RATE = np.full((3, 20, 1), 16000, np.int32)
 WITH_RATE = lambda x, rate: x * op("cast", rate, dtype=np.float32), {"x": ROW, "sr": RATE}
 
