@@ -15,28 +15,23 @@ from qopt.dialects.quant import params_of, quantized_type
 from qopt.dialects.quantfork import StatsOp
 from qopt.dialects.tensors import is_float, shape_of, to_array
 from qopt.dialects.tfl import DequantizeOp, QuantizeOp
+from qopt.dialects.tfl.interface import PortType
 from qopt.dialects.traits import Recurrent, trait
 from qopt.numerics import ranges
 from qopt.numerics.params import QuantParams, Storage
 from qopt.passes.analysis.flow import function_name
 from qopt.passes.cleanup.tidy import respelled, tidy, use_arith_constants
-from qopt.passes.scales.annotation import annotate
 from qopt.passes.scales.biases import add_wide_bias
 from qopt.passes.scales.constraints import spanning
-from qopt.passes.scales.groups import ScaleGroups, becomes_integer
 from qopt.passes.scales.pairs import write_scales
-from qopt.passes.scales.plan import Plan
 from qopt.passes.scales.policy import Policy
 from qopt.passes.scales.propagation import Propagation, has_own_range
-from qopt.passes.scales.recorded import take_statistics, write_statistics
 from qopt.passes.scales.recurrent import prepare_recurrent
 from qopt.passes.scales.statistics import overruled_statistics
 from qopt.passes.support import edit
 from qopt.passes.support.constants import float_attr
 from qopt.passes.support.options import QdqMode
 from qopt.passes.support.rules import rules_of
-from qopt.targets import find_target
-from qopt.targets.target import PortType
 
 
 def _drop_overruled_statistics(statistics: list[StatsOp], policy: Policy) -> None:
@@ -177,14 +172,10 @@ class PrepareQuantizePass(ModulePass):
                 write_scales(function, Propagation(function, policy))
 
     def _plan_activations(self, module: ModuleOp) -> Policy:
-        target, recorded = find_target(self.target), take_statistics(module)
-        groups = ScaleGroups(module, recorded, self.io or target.io)
-        plan = Plan.from_statistics(groups, target, self.activation_number_of_bits, self.weight_number_of_bits)
-        # The int16 state within a fused op is in no group, and keeps its statistics.
-        inner = [state.reads[0] for state in groups.states if state.kind == "fused" and not groups.of_state(state)]
-        inner = [value for value in inner if value in recorded and all(map(becomes_integer, edit.users(value)))]
-        annotate(plan)
-        write_statistics({value: recorded[value] for value in inner})
+        from qopt.passes.scales.annotation import annotate_from_statistics  # Most runs have no target.
+
+        bits = self.activation_number_of_bits, self.weight_number_of_bits
+        plan = annotate_from_statistics(module, self.target, self.io, *bits)
         return Policy.of_plan(plan, per_channel=not self.disable_per_channel)
 
     def _review_ranges(self, function: Operation, policy: Policy) -> None:

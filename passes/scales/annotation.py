@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import ReturnOp
 from xdsl.ir import SSAValue, Use
 
@@ -11,10 +12,13 @@ from qopt.dialects.tensors import is_float
 from qopt.dialects.tfl import ReadVariableOp
 from qopt.numerics.params import QuantParams, Storage
 from qopt.passes.analysis.graph import activations, is_conduit, is_constant, real_constant
-from qopt.passes.scales.groups import Group, becomes_integer, finite_range
+from qopt.passes.scales.groups import Group, ScaleGroups, becomes_integer, finite_range
 from qopt.passes.scales.plan import Plan, range_params
+from qopt.passes.scales.recorded import take_statistics, write_statistics
 from qopt.passes.support import edit
 from qopt.passes.support.keep_float import keeps_float
+from qopt.targets import find_target
+from qopt.targets.target import PortType
 
 _INT8, _UINT8, _INT16 = Storage.of(8), Storage.of(8, signed=False), Storage.of(16)
 
@@ -24,6 +28,20 @@ class _Rounded(NamedTuple):
 
     value: SSAValue
     params: QuantParams | None = None
+
+
+def annotate_from_statistics(
+    module: ModuleOp, target_name: str, io: PortType | None, bits: int, weight_bits: int
+) -> Plan:
+    target, recorded = find_target(target_name), take_statistics(module)
+    groups = ScaleGroups(module, recorded, io or target.io)
+    plan = Plan.from_statistics(groups, target, bits, weight_bits)
+    # The int16 state within a fused op is in no group, and keeps its statistics.
+    inner = [state.reads[0] for state in groups.states if state.kind == "fused" and not groups.of_state(state)]
+    inner = [value for value in inner if value in recorded and all(map(becomes_integer, edit.users(value)))]
+    annotate(plan)
+    write_statistics({value: recorded[value] for value in inner})
+    return plan
 
 
 def annotate(plan: Plan) -> None:

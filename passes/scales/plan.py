@@ -10,18 +10,19 @@ from xdsl.ir import Operation, SSAValue
 
 from qopt.dialects.errors import QoptError
 from qopt.dialects.tensors import is_float
-from qopt.dialects.traits import Compares, FixedOutput, Linear, Recurrent, Weighted, trait
+from qopt.dialects.tfl import FullyConnectedOp
+from qopt.dialects.traits import Compares, DynamicRange, FixedOutput, Linear, Recurrent, Weighted, trait
 from qopt.numerics.params import QuantParams, Storage
 from qopt.numerics.ranges import activation_params
 from qopt.passes.analysis.affine_ops import as_unary
 from qopt.passes.legalize.expand_for_integer import runs_fused
 from qopt.passes.legalize.lower_to_levels import is_integer_to_float
-from qopt.passes.scales.groups import Group, ScaleGroups
+from qopt.passes.scales.groups import Group, ScaleGroups, finite_range
 from qopt.passes.scales.kernels import fixed_params
 from qopt.passes.scales.recorded import Range, Recorded, union
 from qopt.passes.support import edit
 from qopt.passes.support.keep_float import is_real
-from qopt.targets import Target
+from qopt.targets import Form, Target
 
 # At 16 bits, one bit is well spent on data that goes beyond what calibration saw.
 _HEADROOM = {8: 1, 16: 2}
@@ -108,6 +109,17 @@ class Plan:
         if source and self.op_bits(source) == bits and not group.symmetric:
             return self.result_params(source, value)
         return self.params(group, bits)
+
+    def weights_form(self, op: Operation, roles: Weighted) -> tuple[int | None, int]:
+        """The axis along which a layer's weights have their scales, if any, and their width."""
+        kernel = trait(op, DynamicRange)
+        if self.weight_bits == 8 or self.op_bits(op) == 16 or not (kernel and kernel.int4):
+            return roles.channel_axis, 8
+        has_one_scale = type(op) is FullyConnectedOp and Form.PER_CHANNEL_INT4_DENSE in self.target.avoids
+        return None if has_one_scale else roles.channel_axis, 4
+
+    def constant_params(self, values: np.ndarray, bits: int) -> QuantParams:
+        return range_params(finite_range(values), bits)
 
     @cached_property
     def _wide_ops(self) -> set[Operation]:

@@ -1,20 +1,19 @@
 """How to choose the parameters that nothing in the IR dictates."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from xdsl.ir import Operation
 
-from qopt.dialects.tfl import FullyConnectedOp
-from qopt.dialects.traits import DynamicRange, FixedOutput, Recurrent, Weighted, trait
+from qopt.dialects.traits import FixedOutput, Recurrent, Weighted, trait
 from qopt.numerics import ranges
 from qopt.numerics.params import QuantParams, Storage
 from qopt.passes.scales.constraints import is_quantizable, shares_scale, weights_operand
-from qopt.passes.scales.groups import finite_range
 from qopt.passes.scales.kernels import fixed_params, has_kernel
-from qopt.passes.scales.plan import Plan, range_params
 from qopt.passes.support.rules import SAFE, Rules
-from qopt.targets import Form
+
+if TYPE_CHECKING:  # Only a run with a target needs planning, and start-up is most of a small run's time.
+    from qopt.passes.scales.plan import Plan
 
 
 class ConstantRole(NamedTuple):
@@ -39,11 +38,11 @@ class Policy(NamedTuple):
     fixed_outputs: bool = True
     """Give an op with a fixed output its parameters."""
 
-    plan: Plan | None = None
+    plan: "Plan | None" = None
     """Has decided the activations' parameters and each op's width, for a target."""
 
     @staticmethod
-    def of_plan(plan: Plan, per_channel: bool = True) -> "Policy":
+    def of_plan(plan: "Plan", per_channel: bool = True) -> "Policy":
         return Policy(SAFE, Storage.of(8), per_channel, single=True, fixed_outputs=False, plan=plan)
 
     def op_bits(self, op: Operation) -> int:
@@ -85,22 +84,15 @@ class Policy(NamedTuple):
         if self.op_bits(op) == 16 and self.storage.signed and is_quantizable(op) and not stays_narrow:
             return ConstantRole(is_weights, None, 16)
         if self.plan and weighted and index == weighted.weights:
-            return self._planned_weights(self.plan, op, weighted)
+            return ConstantRole(True, *self.plan.weights_form(op, weighted))
         return ConstantRole(is_weights, axis if is_weights else None, 8)
-
-    def _planned_weights(self, plan: Plan, op: Operation, roles: Weighted) -> ConstantRole:
-        kernel = trait(op, DynamicRange)
-        if plan.weight_bits == 8 or plan.op_bits(op) == 16 or not (kernel and kernel.int4):
-            return ConstantRole(True, roles.channel_axis, 8)
-        has_one_scale = type(op) is FullyConnectedOp and Form.PER_CHANNEL_INT4_DENSE in plan.target.avoids
-        return ConstantRole(True, None if has_one_scale else roles.channel_axis, 4)
 
     def constant_params(self, values: np.ndarray, roles: list[ConstantRole]) -> QuantParams | None:
         """The parameters of a constant that has these roles, or None if it is not finite."""
         bits = max(role.bits for role in roles)
         weights = next((role for role in roles if role.is_weights), None)
         if self.plan and not weights:
-            return range_params(finite_range(values), bits)
+            return self.plan.constant_params(values, bits)
         if bits == 16:
             return ranges.weight_params(values, Storage.of(16), single=self.single)
         storage = Storage.of(bits, self.storage.signed, narrow=weights is not None)
