@@ -7,6 +7,7 @@ from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
+from qopt.dialects.tfl.interface import PortType
 from qopt.passes.devices.fit_to_device import FitToDevicePass
 from qopt.passes.devices.fix_ports import FixPortsPass
 from qopt.passes.devices.plan_ports import PlanPortsPass
@@ -21,7 +22,6 @@ from qopt.passes.state.quantize_boundaries import QuantizeBoundariesPass
 from qopt.passes.state.separate_accesses import SeparateAccessesPass
 from qopt.passes.state.state_as_variables import StateAsVariablesPass
 from qopt.targets import find_target
-from qopt.targets.target import PortType
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field, fields
 from typing import Literal, get_args, get_origin
 
 from qopt.dialects.errors import QoptError
+from qopt.dialects.tfl.interface import PortType
 from qopt.runtime.objective import Objective, SignalToError
 from qopt.search.config import EFFORTS, METHODS, Method, SearchConfig
 from qopt.targets import Form, Target, find_target
-from qopt.targets.target import PortType
 
 _MIXED_TARGET_DB, _FIXED_TARGET_DB = 20.0, 10.0
 _RESOURCES = "size", "arena", "instructions", "cycles"

@@ -11,12 +11,12 @@ from xdsl.ir import Operation
 
 from qopt.dialects.errors import QoptError, suggestion
 from qopt.dialects.tfl.builtins import builtin_names
+from qopt.dialects.tfl.interface import PortType
 from qopt.dialects.traits import Kernels, trait
 from qopt.targets.cost import relative_cost
 from qopt.targets.ports import PortSpec
 from qopt.targets.processor import Processor
 
-PortType = Literal["integer", "float32", "uint8"]
 Runtime = Literal["xnnpack", "builtin", "micro"]
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import cast
+from typing import Literal, cast
 
 from xdsl.dialects.builtin import (
     ArrayAttr,
@@ -28,6 +28,9 @@ _INDEX_PATH = "tf_saved_model.index_path"
 _EXACT_NAME = "tfl.name"
 _ATTRIBUTES_OF = {"inputs": "arg_attrs", "outputs": "res_attrs"}
 _NOTHING = NoneAttr()
+
+PortType = Literal["integer", "float32", "uint8"]
+"""What the inputs and outputs of a quantized model hold."""
 
 
 @dataclass

@@ -10,6 +10,7 @@ from xdsl.ir import SSAValue, Use
 from qopt.dialects.quant import quantized_type
 from qopt.dialects.tensors import is_float
 from qopt.dialects.tfl import ReadVariableOp
+from qopt.dialects.tfl.interface import PortType
 from qopt.numerics.params import QuantParams, Storage
 from qopt.passes.analysis.graph import activations, is_conduit, is_constant, real_constant
 from qopt.passes.scales.groups import Group, ScaleGroups, becomes_integer, finite_range
@@ -18,7 +19,6 @@ from qopt.passes.scales.recorded import take_statistics, write_statistics
 from qopt.passes.support import edit
 from qopt.passes.support.keep_float import keeps_float
 from qopt.targets import find_target
-from qopt.targets.target import PortType
 
 _INT8, _UINT8, _INT16 = Storage.of(8), Storage.of(8, signed=False), Storage.of(16)
 

@@ -11,6 +11,7 @@ from xdsl.ir import Operation, SSAValue, Use
 
 from qopt.dialects.tensors import is_float
 from qopt.dialects.tfl import TflOp
+from qopt.dialects.tfl.interface import PortType
 from qopt.dialects.traits import FixedOutput, Pointwise, SameScale, Weighted, trait
 from qopt.passes.analysis.affine_ops import as_affine
 from qopt.passes.analysis.flow import entry_functions
@@ -22,7 +23,6 @@ from qopt.passes.scales.recorded import Range, Recorded, union
 from qopt.passes.scales.sharing import End, shared_ends
 from qopt.passes.support import edit
 from qopt.passes.support.keep_float import keeps_float
-from qopt.targets.target import PortType
 
 _CERTAIN_LOGIT = 4.6
 """Gives a probability of 0.99, which a detector must be able to reach whatever its calibration data did."""
