@@ -7,11 +7,24 @@ if TYPE_CHECKING:
     from qopt.api.comparison import compare
     from qopt.api.opt import load, parse, run_passes, save, to_text, verify
     from qopt.api.quantization import Quantized, quantize
+    from qopt.api.running import run
     from qopt.dialects.errors import QoptError
 
-__all__ = ["QoptError", "Quantized", "compare", "load", "parse", "quantize", "run_passes", "save", "to_text", "verify"]
+__all__ = [
+    "QoptError",
+    "Quantized",
+    "compare",
+    "load",
+    "parse",
+    "quantize",
+    "run",
+    "run_passes",
+    "save",
+    "to_text",
+    "verify",
+]
 
-_HOMES = {"compare": "comparison", "quantize": "quantization", "Quantized": "quantization"}
+_HOMES = {"compare": "comparison", "quantize": "quantization", "Quantized": "quantization", "run": "running"}
 
 
 def __getattr__(name: str) -> Any:

@@ -93,6 +93,9 @@ class SubgraphWriter:
     def _write_op(self, op: Operation, depth: int) -> None:
         if isinstance(op, tfl.WhileOp | tfl.IfOp):
             self._write_control_flow(op)
+        elif isinstance(op, tfl.ControlNodeOp):  # The order of a model's operators says all that its controls do.
+            given = [self._index(value) for value in self._write_block(op.regions[0].block, depth)]
+            self.indices.update(zip(op.results[:-1], given, strict=True))
         elif isinstance(op, TflOp) and len(op.regions) == op.spec.regions:
             self._write_operator(op)
         elif isinstance(op, StatsOp):

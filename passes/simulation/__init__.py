@@ -1,0 +1,3 @@
+"""What a module means: its quantized types as float arithmetic, its results on data, and whether a pass keeps them."""
+
+PASSES = ("quantize-state", "simulate-quantization")
