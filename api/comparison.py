@@ -1,16 +1,19 @@
-"""Comparing a quantized model with its float model: what `qopt-compare` does, as one function."""
+"""Comparing two forms of a model: what `qopt-compare` does, as one function."""
 
 from collections.abc import Mapping
 
 from xdsl.dialects.builtin import ModuleOp
 
 from qopt.api.quantization import Model, source_of
-from qopt.compare.comparer import Subject, compare_models
+from qopt.compare.comparer import compare_models
 from qopt.compare.report import Comparison
+from qopt.compare.subjects import Subject
 from qopt.dialects.errors import QoptError
+from qopt.dialects.qdq import AffineOp
 from qopt.formats import files
-from qopt.formats.flatbuffer import TFLITE_IDENTIFIER, export_model, read_model
+from qopt.formats.flatbuffer import TFLITE_IDENTIFIER
 from qopt.passes.calibration.preparation import make_runnable, quantized_op
+from qopt.passes.simulation.execution import simulated, with_named_ports
 from qopt.runtime.data import Data
 from qopt.runtime.engines import RUNTIME_NAMES
 from qopt.runtime.progress import Progress
@@ -19,42 +22,45 @@ from qopt.targets.target import Runtime
 
 
 def compare(
-    original: Model,
-    quantized: Model,
+    original: Model | ModuleOp,
+    quantized: Model | ModuleOp,
     data: Data,
     *,
     state: Mapping[str, str] | None = None,
-    runtime: Runtime = "xnnpack",
+    runtime: Runtime | None = None,
     progress: bool = False,
 ) -> Comparison:
-    """Run a float model and a quantized form of it, from any tool, each on its own state, and say where they differ.
+    """Run two forms of a model, from any tool, each on its own state, and say where the second departs from the first.
 
-    Models are files or bytes. `data` and `state` are as for `quantize`, under the float model's names. `runtime` is
-    the one that runs the quantized model. Raises `QoptError` if the input is at fault.
+    Models are modules, files or bytes, float or quantized. `data` and `state` are as for `quantize`, under the first
+    model's names. `runtime` runs the second. With none it is XNNPACK, or a simulation for IR whose types no runtime
+    has. Raises `QoptError` if the input is at fault.
     """
-    if runtime not in RUNTIME_NAMES:
+    if runtime is not None and runtime not in RUNTIME_NAMES:
         raise QoptError(f"there is no runtime '{runtime}'; choose from {', '.join(RUNTIME_NAMES)}")
-
+    reference, _ = _load(original, "first model")
+    is_float = not quantized_op(reference) and not any(isinstance(op, AffineOp) for op in reference.walk())
+    if not is_float:
+        subject = Subject.of(reference, may_simulate=True)
+        reference = simulated(reference) if subject.why_simulated else subject.module
+    module, flatbuffer = _load(quantized, "second model")
+    # A model file is never simulated, so that one which does not run cannot pass for one that does.
+    if flatbuffer is not None and flatbuffer[4:8] == TFLITE_IDENTIFIER:
+        tested = Subject(module, bytes(flatbuffer))
+    else:
+        tested = Subject.of(module, may_simulate=flatbuffer is None and runtime is None)
     with Progress(progress) as meter, Workers() as workers:
-        return compare_models(
-            _float_model(original, workers), _subject(quantized), data, state or {}, runtime, workers, meter
-        )
+        if is_float:
+            make_runnable(reference, workers)
+        report = compare_models(reference, tested, data, state or {}, runtime or "xnnpack", workers, meter)
+    if not is_float:
+        report.notes.append("the first model is quantized, so its own error is counted among the second's causes")
+    return report
 
 
-def _float_model(model: Model, workers: Workers) -> ModuleOp:
-    source, name = source_of(model, "float model")
-    module = files.to_module(source, name)
-    if quantized_op(module):
-        raise QoptError("this model is quantized; give the float model first", place=name)
-    make_runnable(module, workers)
-    return module
-
-
-def _subject(model: Model) -> Subject:
-    """A `.tflite` file is run just as it is."""
-    source, name = source_of(model, "quantized model")
-    module = files.to_module(source, name)
-    if not isinstance(source, str) and source[4:8] == TFLITE_IDENTIFIER:
-        return Subject(module, bytes(source))
-    exported = bytes(export_model(module))
-    return Subject(read_model(exported), exported)
+def _load(model: Model | ModuleOp, role: str) -> tuple[ModuleOp, files.Buffer | None]:
+    """A module to edit, and the flatbuffer that it came from, if any."""
+    if isinstance(model, ModuleOp):
+        return with_named_ports(model), None
+    source, name = source_of(model, role)
+    return with_named_ports(files.to_module(source, name)), None if isinstance(source, str) else source

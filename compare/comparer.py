@@ -2,16 +2,18 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
 
 from qopt.compare.layers import Attribution, attribute, sample_for
-from qopt.compare.report import Comparison, OutputError, StateError
+from qopt.compare.names import type_name
+from qopt.compare.report import SIMULATION, Comparison, OutputError, StateError
+from qopt.compare.subjects import Declared, Subject
 from qopt.compare.tally import Tally
 from qopt.compare.twin import Twin
 from qopt.compare.watching import gains_of, inner_runtime, watch
 from qopt.dialects.errors import QoptError
+from qopt.numerics.params import QuantParams
 from qopt.passes.calibration.schedule import has_variables, open_job
 from qopt.runtime.data import Data
 from qopt.runtime.dataset import read_sequences, total_steps
@@ -21,13 +23,6 @@ from qopt.runtime.workers import Workers
 from qopt.targets.target import Runtime
 
 _FAR_WORSE_DB, _CLIPPED_SHARE = 12, 0.01
-
-
-class Subject(NamedTuple):
-    """A model as IR, and as the file to run."""
-
-    module: ModuleOp
-    model: bytes
 
 
 def compare_models(
@@ -43,7 +38,8 @@ def compare_models(
     schedule = schedule._replace(has_variables=schedule.has_variables or has_variables(quantized.module))
     sequences = read_sequences(pieces, workers.folder, progress)
     progress.start("comparing", 1)
-    watched = workers.run(watch, reference, quantized.model, schedule, runtime, sequences)
+    declared = Declared.of(quantized.module)
+    watched = workers.run(watch, reference, quantized.model, declared, schedule, runtime, sequences)
     if not watched.tallies:
         raise QoptError("the models gave no output on this data, so there is nothing to compare")
     worst_port, worst = min(watched.tallies.items(), key=lambda item: item[1].sqnr)
@@ -62,25 +58,31 @@ def compare_models(
 
     labels = output_labels(schedule.entries)
     report = Comparison(
-        runtime,
+        SIMULATION if quantized.why_simulated else runtime,
         len(sequences),
         total_steps(sequences),
         worst.sqnr,
-        [_output_error(labels[port.name], port, tally) for port, tally in watched.tallies.items()],
+        [
+            _output_error(labels[port.name], port, watched.types.get(port.name), tally)
+            for port, tally in watched.tallies.items()
+        ],
         worst.spans(),
         [state.result(worst.sqnr, gains.get(state.name)) for state in watched.states],
         *attribution,
     )
     report.notes = [*notes, *_remarks(report), *watched.notes]
+    if quantized.why_simulated:
+        report.notes.append(f"the second model's types were simulated in float, as {quantized.why_simulated}")
     if runtime == "micro" and len(schedule.entries) > 1:
         report.notes.append("TFLite Micro runs only the first signature, so the others' outputs are left out")
     return report
 
 
-def _output_error(name: str, port: Port, tally: Tally) -> OutputError:
+def _output_error(name: str, port: Port, params: QuantParams | None, tally: Tally) -> OutputError:
     largest = tally.largest if math.isfinite(tally.largest) else None
     mismatch_share = None if port.is_real else tally.differing / tally.count
-    return OutputError(name, port.dtype.name, tally.sqnr, largest, mismatch_share, tally.spans())
+    type_ = type_name(params.storage) if params else port.dtype.name
+    return OutputError(name, type_, tally.sqnr, largest, mismatch_share, tally.spans())
 
 
 def _remarks(report: Comparison) -> Iterator[str]:

@@ -5,6 +5,8 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import groupby
 
+from qopt.numerics.params import Storage
+
 _LONGEST, _MOST = 48, 0.8
 _CONSTANT = re.compile("ReadVariableOp|Const")
 _WRAPPER = re.compile(r"(Stateful)?PartitionedCall(_\d+)?")
@@ -46,3 +48,7 @@ def printable(text: str) -> str:
 
 def _path(name: str) -> list[str]:
     return [scope for scope, _ in groupby(name.split("/")) if not _WRAPPER.fullmatch(scope)] or [name]
+
+
+def type_name(storage: Storage) -> str:
+    return f"{'' if storage.signed else 'u'}int{storage.bits}"

@@ -9,7 +9,8 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import Operation, SSAValue
 
 from qopt.dialects.context import make_context
-from qopt.dialects.tfl import interface
+from qopt.dialects.quant import params_of
+from qopt.dialects.tfl import DequantizeOp, interface
 from qopt.formats.flatbuffer import export_model
 from qopt.formats.flatbuffer.names import unique_names
 from qopt.passes.analysis.flow import entry_functions
@@ -54,6 +55,9 @@ class Probed(NamedTuple):
         shown: dict[tuple[str, str], list[str]] = {}
         for number, (name, kind, function, value) in enumerate(list(_held_values(module, schedule))):
             shown.setdefault((name, kind), []).append(output := f"{ADDED_PREFIX}state{number}")
+            params = params_of(value.type)
+            if params and (params.axis is not None or params.storage.bits < 8):  # An output cannot have such a type.
+                value = Trace(cast(Operation, function.body.block.last_op)).insert(DequantizeOp.of(value)).value
             interface.add_output(function, value, interface.Port(output, (output,)))
         runner = Runner(bytes(export_model(module)), schedule, runtime)
         runner.reset()

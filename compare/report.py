@@ -3,6 +3,9 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+SIMULATION = "simulation"
+"""The runtime of a module that only its float form can run."""
+
 
 @dataclass
 class Span:

@@ -1,29 +1,34 @@
 """Follows one state of the quantized model: its error, and the use it makes of its levels."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from qopt.compare.gains import GainFit
+from qopt.compare.names import type_name
 from qopt.compare.probes import Probe, Probed, counterparts
 from qopt.compare.report import Histogram, StateError
 from qopt.compare.tally import Steps, Tally, rounded_decibels
+from qopt.numerics.params import QuantParams
 from qopt.runtime.dataset import Episode
+from qopt.runtime.ports import Port
 from qopt.runtime.runner import Outputs
 
 _BINS, _MARGIN_BINS = 64, 12
+_MOST_BITS = 16
 _BEST_UNFITTED_DB, _LEAST_IMPROVEMENT = 25, 10
 _FAR_GAIN, _MANY = 0.25, 0.25
 
 
 class StateWatch:
-    def __init__(self, probe: Probe, original: Probe | None) -> None:
+    def __init__(self, probe: Probe, original: Probe | None, params: QuantParams | None) -> None:
+        """`params` are those that the model declares for the state."""
         self.name, self._probe, self._original = probe.name, probe, original
-        self._tally, self._fit = Tally(), GainFit()
-        port = self._port = probe.port
-        self._levels = 1 << 8 * port.dtype.itemsize if port.scale and port.dtype.itemsize <= 2 else 0
-        self._lowest = -self._levels // 2 if port.dtype.kind == "i" else 0
-        self._level_counts = np.zeros(self._levels, np.int64)
+        self._tally, self._fit, self._port = Tally(), GainFit(), probe.port
+        self._type = type_name(params.storage) if params else probe.port.dtype.name
+        self._params = params if params and params.storage.bits <= _MOST_BITS else None
+        self._levels = self._params.storage.max - self._params.storage.min + 1 if self._params else 0
+        self._level_counts, self._saturated = np.zeros(self._levels, np.int64), 0
         self._original_counts = np.zeros(_BINS + 2 * _MARGIN_BINS, np.int64)
 
     def add(self, start: int, originals: Outputs, outputs: Outputs) -> None:
@@ -31,10 +36,20 @@ class StateWatch:
             if not outputs.get(port.name):
                 continue
             got = Steps.of(port, outputs[port.name])
-            if self._levels:
-                self._level_counts += np.bincount(got.stored.astype(int) - self._lowest, minlength=self._levels)
+            if self._params:
+                self._count_levels(self._params, port, outputs[port.name])
             if self._original and (source := self._original.ports.get(key)):
                 self._compare(start, Steps.of(source, originals[source.name]), got)
+
+    def _count_levels(self, params: QuantParams, port: Port, steps: list[np.ndarray]) -> None:
+        """An end of the range that is zero is no sign of saturation."""
+        if params.axis is None:
+            steps = [np.concatenate(steps, axis=None)]
+        for real in map(port.decode, steps):
+            stored = params.quantize(real).astype(int)
+            is_at_end = np.isin(stored, (params.storage.min, params.storage.max))
+            self._saturated += np.count_nonzero(is_at_end & (stored != params.broadcast(real.shape)[1]))
+            self._level_counts += np.bincount(stored.ravel() - params.storage.min, minlength=self._levels)
 
     def _compare(self, start: int, wanted: Steps, got: Steps) -> None:
         if not got.is_like(wanted) or not np.isfinite(wanted.real).all():
@@ -43,8 +58,8 @@ class StateWatch:
         self._tally.add(start, wanted, got)
         if self._port.is_real:
             self._fit.add(wanted, got)
-        if self._levels:
-            self._original_counts += self._binned(wanted.real / self._port.scale + self._port.zero_point - self._lowest)
+        if params := self._params:
+            self._original_counts += self._binned((wanted.real - params.bounds[0]) / params.scale)
 
     def _binned(self, levels: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
         count = len(self._original_counts)
@@ -64,7 +79,7 @@ class StateWatch:
         return lines if is_off and _LEAST_IMPROVEMENT * self._fit.noise(lines) < self._tally.noise else None
 
     def result(self, output_sqnr: float, gains: np.ndarray | None) -> StateError:
-        state = StateError(self.name, self._probe.kind, self._port.dtype.name)
+        state = StateError(self.name, self._probe.kind, self._type)
         if self._original and self._tally.count:
             state.sqnr_db = state.unfitted_sqnr_db = self._tally.sqnr
             # Were the gains a fault, the outputs would suffer from them as the state does.
@@ -72,16 +87,19 @@ class StateWatch:
                 state.sqnr_db, state.gains_fitted = rounded_decibels(self._fit.noise(gains), self._tally.signal), True
             else:
                 state.over_time = self._tally.spans()
-        if self._level_counts.any():
-            self._describe_levels(state)
+        if self._params and self._level_counts.any():
+            self._describe_levels(state, self._params)
         return state
 
-    def _describe_levels(self, state: StateError) -> None:
-        counts, scale, zero = self._level_counts, self._port.scale, self._port.zero_point - self._lowest
-        state.range = low, high = scale * -zero, scale * (self._levels - 1 - zero)
+    def _describe_levels(self, state: StateError, params: QuantParams) -> None:
+        counts, storage = self._level_counts, params.storage
+        lows, highs = (params.scale_array * (end - params.zero_point_array) for end in (storage.min, storage.max))
+        state.range = low, high = float(lows.min()), float(highs.max())
         state.levels, state.levels_used = self._levels, int(np.count_nonzero(counts))
-        state.saturated_share = float(sum(counts[end] for end in (0, self._levels - 1) if end != zero) / counts.sum())
-        margin = scale * (0.5 + self._levels * _MARGIN_BINS / _BINS)
+        state.saturated_share = float(self._saturated / counts.sum())
+        if params.axis is not None:  # A level is then no one value.
+            return
+        margin = params.scale * (0.5 + self._levels * _MARGIN_BINS / _BINS)
         is_comparable = state.sqnr_db is not None and not state.gains_fitted
         state.histogram = Histogram(
             low - margin,
@@ -91,8 +109,11 @@ class StateWatch:
         )
 
 
-def watch_states(model: Probed, original: Probed) -> list[StateWatch]:
-    return list(map(StateWatch, model.probes, counterparts(model.probes, original.probes)))
+def watch_states(
+    model: Probed, original: Probed, declared: Callable[[Probe], QuantParams | None] = lambda _: None
+) -> list[StateWatch]:
+    originals = counterparts(model.probes, original.probes)
+    return list(map(StateWatch, model.probes, originals, map(declared, model.probes)))
 
 
 def find_gains(twin: Probed, original: Probed, episodes: Sequence[Episode]) -> dict[str, np.ndarray]:

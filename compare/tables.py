@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from qopt.compare.names import printable
-from qopt.compare.report import Comparison, Span, StateError
+from qopt.compare.report import SIMULATION, Comparison, Span, StateError
 from qopt.runtime.engines import RUNTIME_NAMES
 
 LISTED_LAYERS = 10
@@ -24,8 +24,12 @@ def level(decibels: float | None) -> str:
 
 
 def conditions(report: Comparison) -> str:
-    sequences = f"{report.sequences:,} sequence" + "s" * (report.sequences != 1)
-    return f"{report.steps:,} step{'s' * (report.steps != 1)} in {sequences}, on {RUNTIME_NAMES[report.runtime]}"
+    where = "simulated in float" if report.runtime == SIMULATION else f"on {RUNTIME_NAMES[report.runtime]}"
+    return f"{_counted(report.steps, 'step')} in {_counted(report.sequences, 'sequence')}, {where}"
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def causes(report: Comparison) -> str:

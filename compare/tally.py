@@ -14,14 +14,13 @@ _MOST_SPANS = 64
 class Steps(NamedTuple):
     """A tensor's elements at consecutive steps, one after the other, and how many each step has."""
 
-    stored: np.ndarray
     real: np.ndarray
     sizes: np.ndarray
 
     @staticmethod
     def of(port: Port, steps: list[np.ndarray]) -> "Steps":
         stored = np.concatenate(steps, axis=None)
-        return Steps(stored, port.decode(stored).astype(np.float64), np.array([step.size for step in steps]))
+        return Steps(port.decode(stored).astype(np.float64), np.array([step.size for step in steps]))
 
     def is_like(self, other: "Steps") -> bool:
         return np.array_equal(self.sizes, other.sizes)

@@ -5,28 +5,29 @@ from dataclasses import dataclass, field
 from typing import cast
 
 import numpy as np
-from xdsl.dialects.builtin import ModuleOp, f32
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
+from qopt.compare.names import type_name
 from qopt.dialects.context import make_context
 from qopt.dialects.quant import params_of
-from qopt.dialects.tensors import dense, is_float, with_element_type
-from qopt.dialects.tfl import CastOp, DequantizeOp, QConstOp, QuantizeOp, constant_value, interface
+from qopt.dialects.tensors import dense, is_float
+from qopt.dialects.tfl import DequantizeOp, QConstOp, QuantizeOp, constant_value, interface
 from qopt.dialects.traits import Linear, trait
 from qopt.formats.flatbuffer import export_model
-from qopt.numerics.affine import along_axis
-from qopt.numerics.params import QuantParams
+from qopt.numerics.params import QuantParams, Storage
 from qopt.passes.analysis.flow import entry_functions
 from qopt.passes.analysis.graph import Copy, is_conduit, is_mover
 from qopt.passes.calibration.simulation import with_rounding
+from qopt.passes.simulation.float_form import FloatForm, round_uses
 from qopt.passes.state.initialize_variables import InitializeVariablesPass
 from qopt.passes.support import edit
-from qopt.passes.support.builder import Trace
-from qopt.passes.support.constants import dequantized_constant
 from qopt.passes.support.keep_float import operator_name
 from qopt.targets.cost import elements
 
 _MOST_BITS = 16  # What rounding to more loses is lost in float32 too.
+_KERNEL_STORAGES = Storage.of(8), Storage.of(8, signed=False), Storage.of(16)
+"""What LiteRT's own conversions round to, which is far quicker than arithmetic."""
 _AVERAGING_OPTIONS = {"filter_height", "align_corners"}
 
 
@@ -40,8 +41,7 @@ class Layer:
 
     @property
     def type(self) -> str:
-        storage = next(iter(self.values.values())).storage
-        return f"{'' if storage.signed else 'u'}int{storage.bits}"
+        return type_name(next(iter(self.values.values())).storage)
 
 
 class Twin:
@@ -50,18 +50,21 @@ class Twin:
         self.module = Copy.of(quantized).module
         InitializeVariablesPass().apply(make_context(), self.module)
         ops = edit.ops_in(self.module)
-        for op in ops:
-            _keep_stored_operand(op)
         self.activations = [*_input_layers(self.module, fed_back), *_op_layers(ops)]
-        self._weights_of: dict[Operation, Layer] = {}
-        moved = self._make_float(ops)
-        self.weights = list(self._weights_of.values())
-        for layer in self.activations:
-            layer.values = {moved.get(value, value): params for value, params in layer.values.items()}
+        self.weights = _weight_layers(ops)
+        replaced = FloatForm(self.module).replaced
+        for layer in (*self.activations, *self.weights):
+            layer.values = {replaced.get(value, value): params for value, params in layer.values.items()}
 
     def rounding(self, layers: Sequence[Layer]) -> bytes:
         """The file of the twin, with the values of these layers rounded."""
-        return with_rounding(self.module, {value: params for layer in layers for value, params in layer.values.items()})
+        values = {value: params for layer in layers for value, params in layer.values.items()}
+        if all(params.storage in _KERNEL_STORAGES and params.axis is None for params in values.values()):
+            return with_rounding(self.module, values)
+        copy = Copy.of(self.module)
+        for value, params in values.items():
+            round_uses(copy.values[value], params)
+        return bytes(export_model(copy.module))
 
     def disturbing(self, layers: Sequence[Layer]) -> bytes:
         """The file of the twin, with as much noise on these weights as rounding them to nearest would add."""
@@ -70,55 +73,31 @@ class Twin:
         try:
             for op, params in constants.items():
                 values = cast(np.ndarray, constant_value(op.results[0]))
-                steps = along_axis(np.array(params.scales, np.float32), params.axis, values.ndim)
+                steps = params.broadcast(values.shape)[0].astype(np.float32)
                 op.properties["value"] = dense(values + steps * (random.random(values.shape, np.float32) - 0.5))
             return bytes(export_model(self.module))
         finally:
             for op, value in kept.items():
                 op.properties["value"] = value
 
-    def _make_float(self, ops: list[Operation]) -> dict[SSAValue, SSAValue]:
-        """Returns what stands for the result of each quantize op."""
-        moved = {}
-        for op in ops:
-            if type(op) is QConstOp and constant_value(op.results[0]) is not None:
-                self._dequantize(op)
-                continue
-            for value in (*op.results, *(arg for region in op.regions for b in region.blocks for arg in b.args)):
-                if params_of(value.type):
-                    edit.retype(value, with_element_type(value.type, f32))
-            if type(op) is QuantizeOp:  # A product keeps a value of its own, which can be rounded alone.
-                moved[op.results[0]] = (Trace(op)(op.operands[0]) * 1).value
-                edit.replace(op, moved[op.results[0]])
-            elif type(op) is DequantizeOp and is_float(op.operands[0].type):
-                edit.replace(op, op.operands[0])
-        for function in edit.functions(self.module):
-            edit.update_signature(function)
-        return moved
 
-    def _dequantize(self, op: Operation) -> None:
-        value, params = op.results[0], cast(QuantParams, params_of(op.results[0].type))
-        constant = dequantized_constant(value, with_element_type(value.type, f32))
-        users = [u for user in edit.users(value) for u in (edit.users(user.results[0]) if _converts(user) else [user])]
+def _weight_layers(ops: list[Operation]) -> list[Layer]:
+    """The quantized constants, by the last op that reads each."""
+    layers: dict[Operation, Layer] = {}
+    for op in ops:
+        if not isinstance(op, QConstOp) or (stored := constant_value(op.output)) is None:
+            continue
+        users = []
+        for user in edit.users(op.output):
+            users += edit.users(user.results[0]) if _converts(user) else [user]
         users = [user for user in users if user.results and not is_conduit(user)]
-        stored = cast(np.ndarray, constant_value(value))
-        if users and params.storage.bits <= _MOST_BITS and stored.min(initial=0) < stored.max(initial=0):
-            layer = self._weights_of.setdefault(users[-1], Layer(_name(users[-1]), operator_name(users[-1])))
-            layer.values[constant.results[0]] = params
-        edit.substitute(op, constant)
+        if users and stored.min(initial=0) < stored.max(initial=0) and (values := _rounded([op.output])):
+            layers.setdefault(users[-1], Layer(_name(users[-1]), operator_name(users[-1]))).values.update(values)
+    return list(layers.values())
 
 
 def _converts(op: Operation) -> bool:
     return type(op) in (QuantizeOp, DequantizeOp)
-
-
-def _keep_stored_operand(op: Operation) -> None:
-    """A cast reads the integers themselves, say to index a table, so its operand has to stay rounded."""
-    if isinstance(op, CastOp) and (params := params_of((value := op.operands[0]).type)):
-        edit.retype(value, with_element_type(value.type, f32))
-        stored = edit.add_pair(value, params)
-        edit.set_operand(op, 0, stored)
-        edit.retype(value, stored.type)
 
 
 def _name(op: Operation) -> str:
@@ -127,7 +106,7 @@ def _name(op: Operation) -> str:
 
 def _rounded(values: Sequence[SSAValue]) -> dict[SSAValue, QuantParams]:
     found = {value: params for value in values if (params := params_of(value.type))}
-    return {value: p for value, p in found.items() if p.axis is None and p.storage.bits <= _MOST_BITS}
+    return {value: p for value, p in found.items() if p.storage.bits <= _MOST_BITS}
 
 
 def _input_layers(module: ModuleOp, fed_back: Collection[str]) -> list[Layer]:

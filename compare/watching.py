@@ -7,9 +7,11 @@ import numpy as np
 
 from qopt.compare.probes import Probed
 from qopt.compare.state_watch import StateWatch, find_gains, watch_states
+from qopt.compare.subjects import Declared
 from qopt.compare.tally import Steps, Tally
 from qopt.dialects.errors import QoptError
 from qopt.formats.flatbuffer import read_model
+from qopt.numerics.params import QuantParams
 from qopt.passes.analysis.states import find_states
 from qopt.runtime.dataset import Episode
 from qopt.runtime.ports import Port
@@ -20,6 +22,8 @@ from qopt.targets.target import Runtime
 class Watched(NamedTuple):
     tallies: dict[Port, Tally]
     states: list[StateWatch]
+    types: dict[str, QuantParams]
+    """What the quantized model declares for each output."""
     fed_back: list[str]
     """The quantized model's own names for the state inputs that take an output's bytes as they are."""
     notes: list[str]
@@ -32,14 +36,24 @@ def inner_runtime(runtime: Runtime) -> Runtime:
 
 @np.errstate(all="ignore")  # A quantized model may give anything.
 def watch(
-    original: bytes, quantized: bytes, schedule: Schedule, runtime: Runtime, sequences: Sequence[Episode]
+    original: bytes,
+    quantized: bytes,
+    declared: Declared,
+    schedule: Schedule,
+    runtime: Runtime,
+    sequences: Sequence[Episode],
 ) -> Watched:
     notes: list[str] = []
     tested = Runner(quantized, schedule, runtime)
     tested.reset()
     reference = _probed(original, Runner(original, schedule), schedule, "xnnpack", notes)
     inside = _probed(quantized, tested, schedule, inner_runtime(runtime), notes)
-    states = watch_states(inside, reference)
+    types = {
+        name: params for name, own in _own_names(tested, quantized).items() if (params := declared.outputs.get(own))
+    }
+    states = watch_states(
+        inside, reference, lambda probe: types.get(probe.port.name) or declared.states.get(probe.name)
+    )
     tallies = {tested.outputs[name]: Tally() for name in schedule.scored if name in tested.outputs}
     runners = list(dict.fromkeys((reference.runner, tested, inside.runner)))
     ports = [port for runner in runners for port in runner.outputs.values()]
@@ -70,7 +84,13 @@ def watch(
                 notes.append(
                     f"the ends of state '{port.name}' have different parameters, so a device cannot just copy its bytes"
                 )
-    return Watched({port: tally for port, tally in tallies.items() if tally.count}, states, fed_back, notes)
+    return Watched({port: tally for port, tally in tallies.items() if tally.count}, states, types, fed_back, notes)
+
+
+def _own_names(runner: Runner, model: bytes) -> dict[str, str]:
+    """What `model` itself calls each output. A runner uses the other model's names."""
+    names = {(entry.subgraph, port.index): port.name for entry in entries_of(model) for port in entry.outputs}
+    return {port.name: names[entry.subgraph, port.index] for entry in runner.entries for port in entry.outputs}
 
 
 def gains_of(original: bytes, twin: bytes, schedule: Schedule, sample: Sequence[Episode]) -> dict[str, np.ndarray]:

@@ -15,10 +15,14 @@ def main() -> None:
 def make_parser() -> Parser:
     parser = Parser("qopt-compare", "Shows where a quantized model, from any tool, loses accuracy.")
     add = parser.add_argument
-    add("original", metavar="float", help="the float .tflite, .circle or .mlir file")
-    add("quantized", help="a quantized form of it")
+    add("original", help="the .tflite, .circle or .mlir file to measure against, usually float")
+    add("quantized", help="another form of it")
     add_data_arguments(parser, required=True)
-    add("--runtime", choices=["xnnpack", "builtin", "micro"], help="what runs the quantized model (default: xnnpack)")
+    add(
+        "--runtime",
+        choices=["xnnpack", "builtin", "micro"],
+        help="what runs the quantized model (default: xnnpack, or a simulation for text that it cannot run)",
+    )
     add("--min-sqnr", type=decibels, metavar="DB", help="exit with 1 if the output signal to error ratio is lower")
     add("--html", metavar="FILE", help="write a page with plots there; needs the html extra")
     return parser

@@ -10,7 +10,7 @@ import pytest
 from on_litert import constant
 from small_models import FRAME, HANDLE, PLAIN, dense, function, model, paired, random, run, with_variable
 
-from qopt.api import compare, quantize
+from qopt.api import compare, parse, quantize
 from qopt.compare.names import readable
 from qopt.dialects.errors import QoptError
 from qopt.tools import compare as tool
@@ -261,10 +261,56 @@ def test_models_that_do_not_belong_together():
         compare(original, model(paired()), DATA)
     with pytest.raises(QoptError, match="have 1 and 2 signatures"):
         compare(original, model(with_variable() + with_variable(key="other")), DATA)
-    with pytest.raises(QoptError, match="give the float model first"):
-        compare(quantized(original), original, DATA)
     with pytest.raises(QoptError, match="no runtime 'gpu'"):
         compare(original, original, DATA, runtime="gpu")
+
+
+def test_the_first_model_may_be_quantized():
+    plain = parse(with_variable())
+    narrow = quantized(model(with_variable()))
+    assert compare(narrow, narrow, DATA).sqnr_db == 200
+    forward, backward = compare(plain, narrow, DATA), compare(narrow, plain, DATA)
+    assert backward.outputs[0].max_error == pytest.approx(forward.outputs[0].max_error, rel=1e-4)
+    assert any("first model is quantized" in note for note in backward.notes)
+
+
+def last_input(element=None):
+    """A module that gives its last input."""
+    stored = f"tensor<1x4x!quant.uniform<{element}>>" if element else FRAME
+    write = f'"tfl.quantize"(%x) <{{qtype = {stored}}}>' if element else '"tfl.round"(%x)'
+    return parse(f"""func.func @main(%x: {FRAME}) -> {stored} {{
+      %h = "tfl.var_handle"() <{{shared_name = "last"}}> : () -> {HANDLE}
+      %last = "tfl.read_variable"(%h) : ({HANDLE}) -> {stored}
+      %q = {write} : ({FRAME}) -> {stored}
+      "tfl.assign_variable"(%h, %q) : ({HANDLE}, {stored}) -> ()
+      return %last : {stored}
+    }}""")
+
+
+@pytest.mark.parametrize(
+    ("element", "name", "low", "high"),
+    [
+        ("i3:f32, 1.0", "int3", -4, 3),
+        ("i4:f32, 1.0", "int4", -8, 7),
+        ("i6:f32, 1.0", "int6", -32, 31),
+        ("i8<-5:5>:f32, 1.0", "int8", -5, 5),
+        ("i5:f32:1, {1.0, 1.0, 1.0, 1.0}", "int5", -16, 15),
+    ],
+)
+def test_modules_are_reported_in_their_declared_types(element, name, low, high):
+    x = np.rint(DATA * 40)
+    report = compare(last_input(), last_input(element), x)
+    [state], [output] = report.states, report.outputs
+    assert (state.type, output.type, state.range, state.levels) == (name, name, (low, high), high - low + 1)
+    assert state.saturated_share == pytest.approx(np.mean((x <= low) | (x >= high)))
+    assert report.sqnr_db == decibels(x[:, :-1], x[:, :-1].clip(low, high))
+    assert report.shares["activations"] == 1 and name in str(report)
+
+
+def test_only_ir_is_simulated_and_only_with_no_runtime():
+    assert compare(last_input(), last_input("i3:f32, 1.0"), DATA).runtime == "simulation"
+    with pytest.raises(QoptError, match="whole range"):
+        compare(last_input(), last_input("i3:f32, 1.0"), DATA, runtime="builtin")
 
 
 def test_readable_names():
