@@ -19,6 +19,7 @@ from qopt.formats.flatbuffer import extras
 from qopt.numerics.blocks import without_repeats
 from qopt.passes.support import edit
 from qopt.passes.support.builder import Trace, Traced
+from qopt.passes.support.tolerance import Tolerance
 from qopt.passes.weights.constant_report import Ledger, Outcome, file_size, format_report
 from qopt.passes.weights.encodings import Encoded, as_fill, as_grid, as_table
 from qopt.targets import Form, find_target
@@ -65,6 +66,10 @@ class QuantizeConstantsPass(ModulePass):
             raise QoptError(f"{self.name}: mode must be linear, symmetric or kmeans, not '{self.mode}'")
         if self.min_size < 0:
             raise QoptError(f"{self.name}: min-size must be 0 or more, not {self.min_size}")
+
+    @property
+    def tolerance(self) -> Tolerance:
+        return Tolerance(constant_bits=self.bits)
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         before = file_size(op) if self.report else None

@@ -18,6 +18,7 @@ from qopt.numerics.weights import quantize_weights
 from qopt.passes.quantize import QuantizePass
 from qopt.passes.support import edit
 from qopt.passes.support.constants import float_values
+from qopt.passes.support.tolerance import Tolerance
 from qopt.passes.weights.prepare_quantize_dynamic_range import PrepareQuantizeDynamicRangePass
 
 # GPTQ takes far longer than rounding to nearest, and without data it gains least on large layers.
@@ -47,6 +48,10 @@ class CompressWeightsPass(ModulePass):
     keep_float: str = field(
         default="", metadata={"help": "Leave the weights of ops whose kind or name matches this regex."}
     )
+
+    @property
+    def tolerance(self) -> Tolerance:
+        return Tolerance(constant_bits={"int8": 8, "int4": 4, "float16": 11}[self.weights])
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         given = set(_quantize_ops(op))

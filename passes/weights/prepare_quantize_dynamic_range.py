@@ -25,11 +25,18 @@ from qopt.passes.support import edit
 from qopt.passes.support.constants import float_values
 from qopt.passes.support.keep_float import keeps_float, matching_ops
 from qopt.passes.support.options import custom_op_operands
+from qopt.passes.support.rules import rules_of
+from qopt.passes.support.tolerance import Tolerance
 
 _Customs = dict[str, tuple[int, ...]]
 """The operands that are weights, by the name of a custom op."""
 _ASYMMETRIC = "asymmetric_quantize_inputs"
 _HALF_MAX = float(np.finfo(np.float16).max)
+
+
+def _overflows_half(values: np.ndarray) -> bool:
+    values = without_repeats(values)
+    return values.max(initial=0) > _HALF_MAX or values.min(initial=0) < -_HALF_MAX
 
 
 def _store_as_half(constant: SSAValue, values: np.ndarray, uses: list[Use]) -> None:
@@ -52,7 +59,8 @@ class PrepareQuantizeDynamicRangePass(ModulePass):
 
     Integer weights are symmetric, with a scale for each channel if the op can take that. An op that can is told to
     quantize its inputs asymmetrically when it runs. Statistics are dropped. Leaves alone activations, the state of
-    fused ops, constants that are only returned and those that are not finite, and in integers, biases too.
+    fused ops, constants that are only returned and those that are not finite, and in integers, biases too. A constant
+    beyond the range of float16 stays float32, but under the name `-tfl-prepare-quantize-dynamic-range` it saturates.
     """
 
     name = "prepare-quantize-dynamic-range"
@@ -72,6 +80,10 @@ class PrepareQuantizeDynamicRangePass(ModulePass):
     keep_float: str = field(
         default="", metadata={"help": "Leave the weights of ops whose kind or name matches this regex."}
     )
+
+    @property
+    def tolerance(self) -> Tolerance:
+        return Tolerance(constant_bits=11 if self.enable_float16_quantization else self.weight_number_of_bits)
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         customs = custom_op_operands(self, "enable_custom_op_quantization")
@@ -95,10 +107,13 @@ class PrepareQuantizeDynamicRangePass(ModulePass):
                 tidy(function)
 
     def _uses_to_narrow(self, constant: SSAValue, customs: _Customs, kept: set[Operation]) -> list[Use]:
-        if float_values(constant) is None or is_storage(cast(Operation, constant.owner)):
+        values = float_values(constant)
+        if values is None or is_storage(cast(Operation, constant.owner)):
             return []
         uses = [use for use in edit.uses(constant) if use.operation not in kept and not keeps_float(use.operation)]
         if self.enable_float16_quantization:
+            if rules_of(self).protect_ranges and _overflows_half(values):
+                return []
             return [use for use in uses if not use.operation.has_trait(IsTerminator, value_if_unregistered=False)]
         return [use for use in uses if use.index in self._weights_of(use.operation, customs)]
 

@@ -1,5 +1,6 @@
 """The command line of `qopt`. As in MLIR, a flag takes one dash or two, and any other flag names a pass."""
 
+import re
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -27,6 +28,11 @@ VALUED = {
     "pass-pipeline": ("TEXT", "Run passes given as 'builtin.module(quantize{a=b c=d},cse)'"),
     "load": ("FILE.py", "Add the passes and dialects that a Python file defines"),
 }
+VERIFY_SEMANTICS = "verify-semantics"
+VERIFY_SEMANTICS_HELP = (
+    '[="data=PATH state=IN=OUT,..."]',
+    "Run the module before and after each pass, by default on random inputs, and fail if an output moves too far",
+)
 
 
 class PassFlag(NamedTuple):
@@ -36,6 +42,13 @@ class PassFlag(NamedTuple):
     text: str
 
 
+class Semantics(NamedTuple):
+    """The options of -verify-semantics."""
+
+    data: str | None
+    state: dict[str, str]
+
+
 @dataclass
 class Flags:
     input: str = "-"
@@ -43,6 +56,7 @@ class Flags:
     switches: set[str] = field(default_factory=set)
     loads: list[str] = field(default_factory=list)
     passes: list[PassFlag] = field(default_factory=list)
+    semantics: Semantics | None = None
 
 
 def parse_flags(arguments: list[str]) -> Flags:
@@ -58,6 +72,8 @@ def parse_flags(arguments: list[str]) -> Flags:
             flags.switches.add(name)
         elif name in SWITCHES:
             flags.switches.discard(name)
+        elif name == VERIFY_SEMANTICS:
+            flags.semantics = _semantics(value)
         elif name in VALUED:
             _set_value(flags, name, value if equals else next(remaining, ""))
         else:
@@ -66,6 +82,15 @@ def parse_flags(arguments: list[str]) -> Flags:
         raise QoptError(f'expected one input, but got {", ".join(map(repr, inputs))}; write options as -pass="a=b c=d"')
     flags.input = inputs[0] if inputs else "-"
     return flags
+
+
+def _semantics(text: str) -> Semantics:
+    items = [item.partition("=") for item in re.split(r"\s+(?=\w+=)", text.strip()) if item]
+    options = {name: value for name, _, value in items}
+    pairs = [pair.rpartition("=") for pair in options.get("state", "").split(",") if pair]
+    if options.keys() - {"data", "state"} or not all(options.values()) or not all(map(all, pairs)):
+        raise QoptError(f"-{VERIFY_SEMANTICS} takes data=PATH and state=IN=OUT,..., not '{text}'")
+    return Semantics(options.get("data"), {target: source for target, _, source in pairs})
 
 
 def _is_on(name: str, value: str) -> bool:

@@ -10,7 +10,7 @@ from xdsl.passes import ModulePass
 
 from qopt.passes.pipeline import describe, option_fields, option_type
 from qopt.passes.registry import Registry
-from qopt.tools.driver.flags import SWITCHES, VALUED
+from qopt.tools.driver.flags import SWITCHES, VALUED, VERIFY_SEMANTICS, VERIFY_SEMANTICS_HELP
 
 _USAGE = """\
 usage: qopt [INPUT] [-PASS[="OPTION=VALUE ..."]]... [FLAG]... [-o OUTPUT]
@@ -26,6 +26,7 @@ def version_text() -> str:
 def help_text(registry: Registry) -> str:
     lines = [_USAGE, "", "Flags:"]
     lines += [_row(f"  -{name} {value}", text) for name, (value, text) in VALUED.items()]
+    lines.append(_row(f"  -{VERIFY_SEMANTICS}{VERIFY_SEMANTICS_HELP[0]}", VERIFY_SEMANTICS_HELP[1]))
     lines += [_row(f"  -{name}", text) for name, text in SWITCHES.items()]
     lines += ["", "Passes and their options:"]
     for name, pass_class in registry.all().items():

@@ -18,7 +18,7 @@ from qopt.dialects.errors import QoptError, suggestion
 from qopt.formats import files
 from qopt.passes.pipeline import make_pass, parse_pipeline
 from qopt.passes.registry import Registry
-from qopt.tools.driver.flags import SWITCHES, VALUED, Flags, PassFlag
+from qopt.tools.driver.flags import SWITCHES, VALUED, VERIFY_SEMANTICS, Flags, PassFlag
 
 _SEPARATOR = "// -----"
 
@@ -72,7 +72,7 @@ class Job:
             names = self.registry.names()
             if flag.name in names:
                 raise
-            hint = suggestion(flag.name, [*names, *SWITCHES, *VALUED], "-") or "; --help lists them"
+            hint = suggestion(flag.name, [*names, *SWITCHES, *VALUED, VERIFY_SEMANTICS], "-") or "; --help lists them"
             raise QoptError(f"unknown pass or flag '-{flag.name}'{hint}") from error
         return [make_pass(self.registry, flag.name, flag.text)]
 
@@ -117,7 +117,12 @@ class Job:
             source, first_line = parts.pop()
             module = files.to_module(source, self.name, self.context, first_line)
             del source
-        verify_each = "verify-each" in self.switches
+        semantics = None
+        if self.flags.semantics:
+            from qopt.passes.simulation.semantics import SemanticsCheck
+
+            semantics = SemanticsCheck(module, *self.flags.semantics)
+        verify_each = "verify-each" in self.switches or semantics is not None
         for count, step in enumerate(passes, 1):
             self._dump("Before", step, module)
             with self._timed(f"{count}. {step.name}"):
@@ -126,6 +131,9 @@ class Job:
             if verify_each or count == len(passes):
                 with self._timed("Verifier"):
                     verify_after(module, [step] if verify_each else passes)
+            if semantics:
+                with self._timed("Semantics"):
+                    semantics.check(step, module)
         return module
 
     def _dump(self, when: str, step: ModulePass, module: ModuleOp) -> None:

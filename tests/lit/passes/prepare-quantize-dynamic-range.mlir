@@ -7,6 +7,7 @@
 // RUN: %{prepare} -quantize=enable-dynamic-range-quantization | filecheck %s --check-prefix=INT4
 // REDEFINE: %{options} = enable-float16-quantization
 // RUN: %{prepare} | filecheck %s --check-prefix=HALF
+// RUN: qopt %s -tfl-prepare-quantize-dynamic-range=%{options} | filecheck %s --check-prefix=SATURATED
 // REDEFINE: %{options} = keep-float=^head
 // RUN: %{prepare} | filecheck %s --check-prefix=KEPT
 // REDEFINE: %{options} = keep-float=[
@@ -37,7 +38,8 @@
 // INT4: %[[W:.*]] = "tfl.pseudo_qconst"{{.*}}dense<{{\[}}[7, 0], [0, -7]]> : tensor<2x2xi4>
 // INT4-NEXT: "tfl.fully_connected"(%arg0, %[[W]],
 
-// HALF: arith.constant dense<[1.000000e+00, 6.550400e+04]> : tensor<2xf16>
+// HALF: arith.constant dense<[1.000000e+00, 1.000000e+06]> : tensor<2xf32>
+// SATURATED: arith.constant dense<[1.000000e+00, 6.550400e+04]> : tensor<2xf16>
 
 // KEPT-NOT: tfl.quantize
 // KEPT: return
