@@ -9,7 +9,7 @@ from xdsl.ir import Operation
 
 from qopt.dialects.context import make_context
 from qopt.dialects.tensors import is_absent
-from qopt.dialects.tfl import interface
+from qopt.dialects.tfl import ControlNodeOp, interface
 from qopt.formats.flatbuffer import export_model
 from qopt.passes.analysis.flow import entry_functions
 from qopt.passes.analysis.graph import Copy
@@ -32,8 +32,11 @@ Results = dict[str, list[list[np.ndarray]]]
 
 
 def with_named_ports(module: ModuleOp) -> ModuleOp:
-    """A copy in which every input and output has a name, and no input is `none`."""
+    """A copy in which every input and output has a name, no input is `none`, and no op is in a control node."""
     module = Copy.of(module).module
+    for op in reversed(edit.ops_in(module)):
+        if isinstance(op, ControlNodeOp):
+            _unwrap(op)
     for function in entry_functions(module):
         for argument in reversed([argument for argument in function.args if is_absent(argument)]):
             edit.replace_uses(argument, Trace(cast(Operation, function.body.block.first_op)).no_value().value)
@@ -46,6 +49,17 @@ def with_named_ports(module: ModuleOp) -> ModuleOp:
         interface.set_inputs(function, inputs)
         interface.set_outputs(function, outputs)
     return module
+
+
+def _unwrap(node: ControlNodeOp) -> None:
+    """Ops run in the order of the text anyway, and a handle cannot be followed through a node."""
+    *inner, end = node.regions[0].block.ops
+    for op in inner:
+        op.detach()
+        edit.insert_before(node, op)
+    for result, value in zip(node.results, end.operands, strict=False):
+        edit.replace_uses(result, value)
+    edit.erase(node)
 
 
 def runnable(module: ModuleOp) -> ModuleOp:

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from on_litert import flatbuffer
 from random_graphs import Graph
 
 from qopt import api
@@ -99,6 +100,12 @@ def test_the_casts_of_other_dialects_in_a_control_node():
       return %y, %stored : tensor<1xf32>, tensor<1xi8>
     }""")
     assert [y.item() for y in api.run(module, np.float32([[99]])).values()] == [-14, 31]
+
+
+def test_a_model_with_pinned_ops_is_exported_as_it_was():
+    text = FORMS["variable"]
+    plain, pinned = (api.run_passes(api.parse(text), passes) for passes in ("cse", "pin-ops-with-side-effects"))
+    assert flatbuffer(pinned) == flatbuffer(plain)
 
 
 def test_qdq_keeps_its_rounding_and_its_plain_integers():
