@@ -20,6 +20,7 @@ from qopt.passes.scales.biases import factor_params, float_biases
 from qopt.passes.support import edit
 from qopt.passes.support.constants import float_values
 from qopt.passes.support.rules import Rules, rules_of
+from qopt.passes.support.tolerance import Tolerance
 from qopt.passes.trained.pairs import add_propagated_pair, adopt_qdq_pairs
 
 
@@ -57,6 +58,7 @@ class BiasQuantizerPass(ModulePass):
     """
 
     name = "bias-quantizer"
+    tolerance = Tolerance(moves_roundings=True, adds_roundings=True)
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in edit.functions(op):

@@ -10,6 +10,7 @@ from qopt.passes.cleanup.tidy import erase_dead_ops
 from qopt.passes.quantize import QuantizePass
 from qopt.passes.support import edit
 from qopt.passes.support.rules import rules_of
+from qopt.passes.support.tolerance import Tolerance
 from qopt.passes.trained.pairs import adopt_qdq_pairs, simplify_conversions
 
 
@@ -23,6 +24,7 @@ class FuseQdqPass(ModulePass):
     """
 
     name = "fuse-qdq"
+    tolerance = Tolerance(moves_roundings=True)
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         rules = rules_of(self)

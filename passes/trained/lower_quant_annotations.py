@@ -18,6 +18,7 @@ from qopt.passes.cleanup.tidy import tidy
 from qopt.passes.support import edit
 from qopt.passes.support.constants import stored_constant
 from qopt.passes.support.rules import Rules, rules_of
+from qopt.passes.support.tolerance import Tolerance
 from qopt.passes.trained.annotations import DEQUANTIZE, FAKE_QUANT, QUANTIZE, annotated_params
 from qopt.passes.trained.pairs import adopt_qdq_pairs
 
@@ -88,6 +89,7 @@ class LowerQuantAnnotationsPass(ModulePass):
     """
 
     name = "lower-quant-annotations"
+    tolerance = Tolerance(moves_roundings=True, adds_roundings=True)
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         rules, called = rules_of(self), called_functions(op)

@@ -20,6 +20,7 @@ from qopt.passes.scales.kernels import fixed_params, kernel_takes
 from qopt.passes.support import edit
 from qopt.passes.support.constants import float_values
 from qopt.passes.support.rules import Rules, rules_of
+from qopt.passes.support.tolerance import Tolerance
 from qopt.passes.trained.pairs import add_propagated_pair, adopt_qdq_pairs, is_propagated, simplify_conversions
 
 
@@ -110,6 +111,7 @@ class PropagateQsvPass(ModulePass):
     """
 
     name = "propagate-qsv"
+    tolerance = Tolerance(moves_roundings=True, adds_roundings=True)
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         rules = rules_of(self)
