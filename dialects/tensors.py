@@ -84,8 +84,8 @@ def numpy_dtype(element: Attribute) -> np.dtype:
     if type(element) is builtin.Float32Type:
         return _FLOAT32
     if isinstance(element, IntegerType):
-        unsigned = element.signedness.data is Signedness.UNSIGNED
-        return np.dtype(bool) if element.bitwidth == 1 else np.dtype(f"{'u' if unsigned else 'i'}{element.size}")
+        kind = "u" if element.signedness.data is Signedness.UNSIGNED else "i"
+        return np.dtype(bool) if element.bitwidth == 1 else np.dtype(f"{kind}{element_size(element)}")
     if isinstance(element, builtin.ComplexType):
         return np.dtype(f"c{element.size}")
     return np.dtype(f"f{cast(builtin.AnyFloat, element).size}")
@@ -104,6 +104,8 @@ def element_for(dtype: np.dtype) -> Attribute:
 
 def element_size(element: Attribute) -> int:
     """The bytes that a dense constant takes for one element; 0 for what is not a number."""
+    if type(element) is IntegerType and 16 < element.bitwidth < 64:
+        return 4 if element.bitwidth <= 32 else 8  # NumPy has no integers of 3, 5, 6 or 7 bytes.
     return _SIZES.get(type(element)) or getattr(element, "size", 0)
 
 

@@ -138,6 +138,13 @@ def constant_params(op: qdq.AffineOp) -> QuantParams | None:
     return QuantParams(Storage.of(bits, signed=op.storage.kind == "i"), scales, zero_points, axis)
 
 
+def lower_to_arithmetic(module: ModuleOp) -> None:
+    """Lowers every `qdq` op with no use of quantized types, so that plain integers stay plain."""
+    for op in edit.ops_in(module):
+        if isinstance(op, qdq.AffineOp) and not _fold(op):
+            _replace(op, _arithmetic(op, Trace(op)).value)
+
+
 def _fold(op: qdq.AffineOp) -> bool:
     """Fold a constant op, unless it is a dequantize that can keep its constant small by running on LiteRT."""
     double = f64 in map(element_type, op.operand_types)

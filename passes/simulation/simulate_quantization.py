@@ -7,13 +7,13 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
-from qopt.dialects import qdq, tfl
+from qopt.dialects import tfl
 from qopt.dialects.tensors import is_float
 from qopt.dialects.tfl import interface
 from qopt.dialects.traits import Rearranges
 from qopt.passes.cleanup.tidy import erase_dead_ops
 from qopt.passes.legalize import cells
-from qopt.passes.qdq.lower_qdq import _arithmetic, _fold
+from qopt.passes.qdq.lower_qdq import lower_to_arithmetic
 from qopt.passes.simulation.float_form import FloatForm, Types, round_uses, rounded
 from qopt.passes.state.initial_state import InitialState
 from qopt.passes.support import edit
@@ -48,9 +48,7 @@ class SimulateQuantizationPass(ModulePass):
             _unroll_cells(op, types)
             for value in [value for value in types if _needs_rounding(value, types)]:
                 round_uses(value, types[value])
-        for inner in edit.ops_in(op):
-            if isinstance(inner, qdq.AffineOp) and not _fold(inner):
-                edit.replace(inner, _arithmetic(inner, Trace(inner)).value)
+        lower_to_arithmetic(op)
         erase_dead_ops(op)
 
 

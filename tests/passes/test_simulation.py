@@ -54,6 +54,15 @@ def test_a_variable_of_any_type_holds_what_numpy_rounds_to(seed):
     assert_allclose(only(api.run(module, x)), wanted, atol=1e-6 if params.storage.bits < 16 else 1e-4)
 
 
+def test_a_constant_of_twenty_bits():
+    module = api.parse("""!q = tensor<2x!quant.uniform<i20:f32, 0.5>>
+    func.func @main() -> !q {
+      %c = "tfl.pseudo_qconst"() <{qtype = !q, value = dense<[-524288, 3]> : tensor<2xi20>}> : () -> !q
+      return %c : !q
+    }""")
+    assert only(api.run(api.parse(api.to_text(module)))).tolist() == [[-262144, 1.5]]
+
+
 def test_a_loop_rounds_at_each_trip():
     module = api.parse("""!q = tensor<1x!quant.uniform<i5:f32, 1.0>>
     !i = tensor<i32>

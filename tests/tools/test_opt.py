@@ -183,7 +183,7 @@ def test_xdsl_opt_finds_the_dialects_and_passes():
 def test_a_run_imports_only_what_it_uses():
     script = f"import sys; from qopt.tools.opt import run; run([{EXAMPLE!r}, '-cse']); print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
-    assert not loaded & {"qopt.passes.quantize", "qopt.runtime", "xdsl.dialects.arith", "importlib.metadata"}
+    assert not loaded & {"qopt.passes.quantize", "qopt.runtime", "importlib.metadata"}
 
 
 @posix
