@@ -21,6 +21,7 @@ from qopt.passes.scales.merge_layers import MergeLayersPass
 from qopt.passes.state.quantize_boundaries import QuantizeBoundariesPass
 from qopt.passes.state.separate_accesses import SeparateAccessesPass
 from qopt.passes.state.state_as_variables import StateAsVariablesPass
+from qopt.passes.support.tolerance import Tolerance
 from qopt.targets import find_target
 
 
@@ -67,6 +68,10 @@ class IntegerPipelinePass(ModulePass):
             FixPortsPass(),
             SeparateAccessesPass(),
         ]
+
+    @property
+    def tolerance(self) -> Tolerance:
+        return Tolerance(moves_roundings=True, adds_roundings=True, constant_bits=self.weight_bits)
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for step in self.passes():

@@ -22,6 +22,7 @@ from qopt.passes.support import edit
 from qopt.passes.support.constants import stored_constant
 from qopt.passes.support.options import custom_op_flags
 from qopt.passes.support.rules import LITERT
+from qopt.passes.support.tolerance import Tolerance
 
 
 def _may_rescale(op: Operation) -> bool:
@@ -93,6 +94,7 @@ class PostQuantizePass(ModulePass):
     """
 
     name = "post-quantize"
+    tolerance = Tolerance(moves_roundings=True)
 
     emit_quant_adaptor_ops: bool = field(default=False, metadata={"help": "Keep inputs and outputs float."})
     enable_no_side_effect: tuple[str, ...] = field(

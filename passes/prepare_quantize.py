@@ -32,6 +32,7 @@ from qopt.passes.support import edit
 from qopt.passes.support.constants import float_attr
 from qopt.passes.support.options import QdqMode
 from qopt.passes.support.rules import rules_of
+from qopt.passes.support.tolerance import Tolerance
 
 
 def _drop_overruled_statistics(statistics: list[StatsOp], policy: Policy) -> None:
@@ -126,6 +127,7 @@ class PrepareQuantizePass(ModulePass):
     """
 
     name = "prepare-quantize"
+    tolerance = Tolerance(moves_roundings=True, adds_roundings=True, constant_bits=8)
 
     quantize_signed: bool = field(default=False, metadata={"help": "Use signed integers, and symmetric weights."})
     post_training_quantize: bool = field(

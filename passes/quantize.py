@@ -22,6 +22,7 @@ from qopt.passes.support import edit
 from qopt.passes.support.constants import float_attr, quantized_constant
 from qopt.passes.support.options import QdqMode, custom_op_flags
 from qopt.passes.support.rules import Rules, rules_of
+from qopt.passes.support.tolerance import Tolerance
 
 _CONVERSIONS = QuantizeOp, DequantizeOp
 _TRUE = BoolAttr.from_bool(True)
@@ -93,6 +94,7 @@ class QuantizePass(ModulePass):
     """
 
     name = "quantize"
+    tolerance = Tolerance(moves_roundings=True)
 
     ops_blocklist: tuple[str, ...] = field(default=(), metadata={"help": "Kinds of op to leave float: tfl.add,..."})
     locs_blocklist: tuple[str, ...] = field(default=(), metadata={"help": "Names in the locations of ops to leave."})

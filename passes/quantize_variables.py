@@ -27,6 +27,7 @@ from qopt.passes.state.variable_types import (
 )
 from qopt.passes.support import edit
 from qopt.passes.support.rules import Rules, rules_of
+from qopt.passes.support.tolerance import Tolerance
 
 
 def _choose(variable: Variable, rules: Rules) -> Choice:
@@ -106,6 +107,7 @@ class QuantizeVariablesPass(ModulePass):
     """
 
     name = "quantize-variables"
+    tolerance = Tolerance(moves_roundings=True)
 
     explain: bool = field(default=False, metadata={"help": "Remark on each variable's type, or on why it has none."})
 

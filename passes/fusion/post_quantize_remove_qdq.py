@@ -9,6 +9,7 @@ from xdsl.passes import ModulePass
 from qopt.passes.cleanup.tidy import tidy
 from qopt.passes.fusion.volatile import remove_volatile_pairs
 from qopt.passes.support import edit
+from qopt.passes.support.tolerance import Tolerance
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class PostQuantizeRemoveQdqPass(ModulePass):
     """
 
     name = "post-quantize-remove-qdq"
+    tolerance = Tolerance(moves_roundings=True)
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for function in edit.functions(op):

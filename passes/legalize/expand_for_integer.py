@@ -25,6 +25,7 @@ from qopt.passes.state.initial_state import InitialState
 from qopt.passes.support import edit
 from qopt.passes.support.builder import Trace
 from qopt.passes.support.constants import float_values
+from qopt.passes.support.tolerance import Tolerance
 from qopt.targets import ALL, Form, Target, find_target
 
 _FORGETFUL = (
@@ -116,6 +117,7 @@ class ExpandForIntegerPass(ModulePass):
     """
 
     name = "expand-for-integer"
+    tolerance = Tolerance(moves_roundings=True)
 
     target: str = field(default="all", metadata={"help": "The runtime whose kernels may be used."})
     widths: tuple[int, ...] = field(default=(8,), metadata={"help": "The activation widths that must have kernels."})

@@ -21,6 +21,7 @@ from qopt.passes.support import edit
 from qopt.passes.support.builder import Trace, Traced
 from qopt.passes.support.constants import float_values
 from qopt.passes.support.keep_float import unmarked_ops
+from qopt.passes.support.tolerance import Tolerance
 
 # The int8 kernels compare real values in steps of 1/256, and abort on a scale of 1 or more.
 _LEAST_SCALE, _MOST_SCALE = 2.0**-7, 0.99
@@ -78,6 +79,7 @@ class LowerToLevelsPass(ModulePass):
     """
 
     name = "lower-to-levels"
+    tolerance = Tolerance(moves_roundings=True)
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         for inner in unmarked_ops(op):

@@ -20,6 +20,7 @@ from qopt.passes.cleanup.tidy import erase_dead_ops
 from qopt.passes.fusion.fusion import quantized_source
 from qopt.passes.support import edit
 from qopt.passes.support.builder import Trace, Traced
+from qopt.passes.support.tolerance import Tolerance
 from qopt.targets import Target, find_target
 
 _Function = Callable[[np.ndarray], np.ndarray]
@@ -113,6 +114,7 @@ class LowerToLookupPass(ModulePass):
     """
 
     name = "lower-to-lookup"
+    tolerance = Tolerance(moves_roundings=True)
 
     target: str = field(default="all", metadata={"help": "The runtime whose kernels may be used."})
 

@@ -19,6 +19,7 @@ from qopt.passes.cleanup.tidy import CONSTANTS
 from qopt.passes.scales.biases import factor_params, float_biases
 from qopt.passes.scales.constraints import is_quantizable, is_wrapped
 from qopt.passes.support import edit
+from qopt.passes.support.tolerance import Tolerance
 
 
 def _is_covered(op: Operation) -> bool:
@@ -53,6 +54,7 @@ class DefaultQuantPass(ModulePass):
     """
 
     name = "default-quant"
+    tolerance = Tolerance(adds_roundings=True)
 
     default_min: float = field(default=-1.0, metadata={"help": "The least value of the range."})
     default_max: float = field(default=1.0, metadata={"help": "The greatest value of the range."})

@@ -20,6 +20,7 @@ from qopt.passes.cleanup.tidy import erase_dead_ops
 from qopt.passes.scales.plan import range_params
 from qopt.passes.support import edit
 from qopt.passes.support.builder import Trace, Traced
+from qopt.passes.support.tolerance import Tolerance
 
 
 class _Term(NamedTuple):
@@ -97,6 +98,7 @@ class MergeLayersPass(ModulePass):
     """
 
     name = "merge-layers"
+    tolerance = Tolerance(moves_roundings=True)
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         merged = False

@@ -16,6 +16,7 @@ from qopt.passes.analysis.partition import Partition
 from qopt.passes.fusion.fusion import quantized_source
 from qopt.passes.state.ends import receive_as, send_as
 from qopt.passes.support import edit
+from qopt.passes.support.tolerance import Tolerance
 
 
 def _hint(end: SSAValue | Use) -> QuantParams | None:
@@ -34,6 +35,7 @@ class QuantizeBoundariesPass(ModulePass):
     """
 
     name = "quantize-boundaries"
+    tolerance = Tolerance(moves_roundings=True)
 
     entries: bool = field(default=False, metadata={"help": "Treat the model's own inputs and outputs likewise."})
 
