@@ -56,7 +56,7 @@ class Calibration:
         progress: Progress,
         ports: Mapping[str, str] | None = None,
     ) -> None:
-        self.workers, self.progress = workers, progress
+        self._module, self.workers, self.progress = module, workers, progress
         make_runnable(module, workers)
         self.reference, schedule, self._pieces, self.pairs, self.notes = open_job(module, data, state, workers)
         mark_ports(module, ports or {}, target)
@@ -116,7 +116,7 @@ class Calibration:
         if _goes_beyond(rest, statistics[0]):
             seen, held_out, rest = self.episodes, [], {}
             statistics = self._watch(tapped, seen)
-        coverage.check_statistics(plain, _merged(statistics[0], rest), self.sequences, self.schedule)
+        coverage.check_statistics(plain, _merged(statistics[0], rest), self.sequences, self.schedule, self._module)
 
         long_stream = growth.find_long_stream(
             self.evaluator, tapped[0], statistics[0], seen, widths, long_stream_seconds

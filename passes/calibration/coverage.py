@@ -1,17 +1,20 @@
 """Refuses data that cannot show how far a model's tensors go in use."""
 
+from math import prod
+
 import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 
 from qopt.dialects.errors import QoptError
 from qopt.passes.analysis.flow import entry_functions
 from qopt.passes.analysis.graph import is_conduit, is_probability_output
-from qopt.passes.analysis.states import find_states
+from qopt.passes.analysis.states import State, find_states
 from qopt.passes.calibration.taps import Observations
 from qopt.passes.support import edit
 from qopt.passes.support.keep_float import keeps_float, operator_name
 from qopt.runtime.dataset import Episode, total_steps
 from qopt.runtime.runner import Schedule
+from qopt.targets.workload import dims
 
 _LEAST_STEPS, _LEAST_STEPS_WITH_STATE = 8, 16
 _FIRING = 0.5
@@ -41,10 +44,13 @@ def check_data(sequences: list[Episode], schedule: Schedule, has_state: bool) ->
     )
 
 
-def check_statistics(module: ModuleOp, statistics: Observations, sequences: list[Episode], schedule: Schedule) -> None:
+def check_statistics(
+    module: ModuleOp, statistics: Observations, sequences: list[Episode], schedule: Schedule, original: ModuleOp
+) -> None:
+    """`module` is `original` after any unrolling."""
     _check_all_ran(statistics)
     if all(sequence.steps == 1 for sequence in sequences):
-        _check_state_is_read_back(module, statistics)
+        _check_state_is_read_back(module, statistics, original)
     if len(schedule.scored) == 1:
         _check_fires(module, statistics)
 
@@ -60,8 +66,19 @@ def _check_all_ran(statistics: Observations) -> None:
             )
 
 
-def _check_state_is_read_back(module: ModuleOp, statistics: Observations) -> None:
+def _spans_time(state: State) -> bool:
+    """Whether a fused op takes several time steps in one invocation, and so reads back its own state."""
+    op = edit.users(state.reads[0])[0]
+    return prod(dims(op.operands[0])[:-1]) > dims(state.reads[0])[0]
+
+
+def _check_state_is_read_back(module: ModuleOp, statistics: Observations, original: ModuleOp) -> None:
+    given = find_states(original)
+    names = {state.name for state in given if state.kind != "fused"}
+    all_span_time = all(_spans_time(state) for state in given if state.kind == "fused")
     for state in find_states(module):
+        if state.kind == "variable" and state.name not in names and all_span_time:  # It was a fused op's.
+            continue
         reads = [statistics[read] for read in state.reads if read in statistics]
         is_written = state.kind == "fused" or len(state.writes) > len(state.initial_writes)
         if state.kind == "fused":  # Its statistics have a row for each time step within an invocation.

@@ -37,6 +37,12 @@ def _narrowed(bias: Traced, weights: np.ndarray) -> Traced:
     return like(bias, values, params(bias)._replace(storage=Storage.of(32))) if greatest.max() < 2**31 else bias
 
 
+def _widened(bias: Traced) -> Traced:
+    """The int64 bias that a depthwise convolution needs beside int16 inputs."""
+    values = stored(bias)
+    return bias if values is None else like(bias, values, params(bias)._replace(storage=Storage.of(64)))
+
+
 def dense_as_convolution(op: TflOp, x: Traced, weights: Traced, bias: Traced) -> Traced | None:
     values, y = stored(weights), x.trace(op.results[0])
     if values is None or not bits(x) or any(params(weights).zero_points):
@@ -136,9 +142,16 @@ def _channels(x: Traced, start: int, stop: int) -> Traced:
 
 
 def ungrouped(op: TflOp, x: Traced, weights: Traced, bias: Traced) -> Traced:
-    """A convolution for each group."""
-    shape, depth = x.trace(op.results[0]).dims, weights.dims[3]
-    groups = x.dims[3] // depth
+    """A convolution for each group, or a depthwise one if each has one channel."""
+    y, depth, values = x.trace(op.results[0]), weights.dims[3], stored(weights)
+    shape, groups = y.dims, x.dims[3] // depth
+    if depth == 1 and values is not None:
+        filters = like(weights, values.transpose(3, 1, 2, 0), _joined_params([weights], 0)._replace(axis=3))
+        options = {name: value for name, value in op.properties.items() if name != "quantized_bias_type"}
+        operands = [x, filters, _widened(bias) if bits(x) == 16 else bias]
+        return x.trace.op(
+            "depthwise_conv_2d", operands, shape, y.element, depth_multiplier=shape[3] // groups, **options
+        )
     size, results = shape[3] // groups, []
     for group in range(groups):
         constants = [_channels(operand, group * size, (group + 1) * size) for operand in (weights, bias)]

@@ -14,6 +14,8 @@ from qopt.passes.support import edit
 from qopt.passes.support.builder import Trace, Traced
 from qopt.targets import Target
 
+_NOISE = 0.03
+
 Rule = Callable[..., Traced | list[Traced] | None]
 """Takes an op and its operands, and builds values equal to its results. Gives None where it does not apply."""
 
@@ -37,7 +39,9 @@ def costs(ops: Iterable[Operation], target: Target) -> np.ndarray:
 
 
 def is_cheaper(new: np.ndarray, old: np.ndarray) -> bool:
-    return bool((new <= old).all() and (new < old).any())
+    """On the processors together, and on none dearer by more than the figures' error."""
+    changes = (new - old) / np.maximum(old, 1)
+    return bool((changes <= _NOISE).all() and changes.sum() < 0)
 
 
 def discard(ops: Sequence[Operation]) -> None:

@@ -36,6 +36,7 @@ BOTH_WIDTHS = {
     "dense of a vector": lambda g: dense(g, (8,), 3, axis=None),
     "dense of rank 5": lambda g: dense(g, (2, 1, 2, 3, 8), 3, axis=None),
     "grouped": lambda g: g.window("conv_2d", g.input(1, 4, 4, 24), (12, 3, 3, 2), (1, 2, 2, 12)),
+    "groups of one": lambda g: g.window("conv_2d", g.input(1, 4, 4, 3), (6, 3, 3, 1), (1, 2, 2, 6)),
     "transpose": lambda g: g.op("transpose", [g.input(2, 3, 4, 5, 2), g.ints([4, 2, 0, 3, 1])], (2, 4, 2, 5, 3)),
     "pad": lambda g: g.op(
         "pad", [g.input(2, 1, 2, 3, 2), g.ints([[1, 0], [0, 0], [0, 2], [0, 0], [1, 1]])], (3, 1, 4, 3, 4)

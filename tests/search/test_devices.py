@@ -61,6 +61,7 @@ def test_a_fused_lstm_is_unrolled_only_if_its_state_carries_over():
     assert fused in run(original, {"x": steps}, activations="int8", target="esp-nn").summary.operators
     summary = run(original, {"x": steps.reshape(16, 1, *steps.shape[2:])}, activations="int8").summary
     assert fused in summary.operators and "restarts its state" in str(summary)
+    assert run(original, {"x": steps.reshape(16, 1, *steps.shape[2:])}, activations="int16").summary.sqnr_db > 35
 
 
 def streaming(x):
