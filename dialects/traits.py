@@ -109,6 +109,13 @@ class Rearranges(Record):
     permutation: int | None = None
 
 
+class InPlace(Record):
+    """LiteRT may put the result in the memory of one of the first `operands`, which it `overwrites` or only views."""
+
+    operands: int = 1
+    overwrites: bool = True
+
+
 class ShapedBy(Record):
     """The values of these operands, and not just their shapes, decide the shape of the result."""
 

@@ -30,6 +30,7 @@ from qopt.dialects.traits import (
     FixedOutput,
     Homogeneous,
     IgnoresBelowPeak,
+    InPlace,
     Kernels,
     Linear,
     Pads,
@@ -54,6 +55,7 @@ SIGNED = SignedOnly()
 AVERAGES = SameScale(averages=True)
 MOVES = SameScale()
 MOVES_UNCHECKED = SameScale(in_converter=False)
+VIEWS = InPlace(overwrites=False)
 BY_CHANNEL = Homogeneous()
 SIZED = ShapedBy((1,))
 ROWS = DynamicRange((1,), channel_axis=0, int4=True)
@@ -76,7 +78,7 @@ LAYERS = [
     OpSpec("embedding_lookup", "lookup:1 value", *ONLY_8_BIT, MOVES_UNCHECKED, _TABLE),
     OpSpec("average_pool_2d", "input", *EVERYWHERE, AVERAGES, BY_CHANNEL),
     OpSpec("max_pool_2d", "input:4", *EVERYWHERE, MOVES, BY_CHANNEL, keeps_elements, takes_reals),
-    OpSpec("softmax", "input", *EVERYWHERE, IgnoresBelowPeak(10), FixedOutput(1 / 256, -128), elementwise),
+    OpSpec("softmax", "input", *EVERYWHERE, InPlace(), IgnoresBelowPeak(10), FixedOutput(1 / 256, -128), elementwise),
     OpSpec("log_softmax", "input", *ONLY_8_BIT, FixedOutput(1 / 16, 127, 2**-11, converter16=(1 / 16, 127)),
            elementwise),
     OpSpec("l2_normalization", "input", *ONLY_8_BIT, FixedOutput(1 / 128, 0)),
@@ -162,14 +164,14 @@ UNARY = [
 ]
 
 BINARY = [
-    OpSpec("add", "lhs rhs", *EVERYWHERE, Linear(), BY_CHANNEL, Commutative(), computes(np.add, neutral=0), broadcasts,
-           short=True),
-    OpSpec("sub", "lhs rhs", *EVERYWHERE, Linear(), BY_CHANNEL, computes(np.subtract, neutral=0), arithmetic,
-           short=True),
-    OpSpec("mul", "lhs rhs", *EVERYWHERE, Linear(product=True), Commutative(), computes(np.multiply, neutral=1),
+    OpSpec("add", "lhs rhs", *EVERYWHERE, InPlace(2), Linear(), BY_CHANNEL, Commutative(), computes(np.add, neutral=0),
+           broadcasts, short=True),
+    OpSpec("sub", "lhs rhs", *EVERYWHERE, InPlace(2), Linear(), BY_CHANNEL, computes(np.subtract, neutral=0),
            arithmetic, short=True),
+    OpSpec("mul", "lhs rhs", *EVERYWHERE, InPlace(2), Linear(product=True), Commutative(),
+           computes(np.multiply, neutral=1), arithmetic, short=True),
     # Its integer kernels stop the whole model when a divisor rounds to zero.
-    OpSpec("div", "lhs rhs", Quantizable(), computes(np.divide, neutral=1), arithmetic, short=True),
+    OpSpec("div", "lhs rhs", Quantizable(), InPlace(2), computes(np.divide, neutral=1), arithmetic, short=True),
     OpSpec("prelu", "input alpha", *ONLY_8_BIT, Coefficients(1), arithmetic, keeps_elements),
     OpSpec("squared_difference", "lhs rhs", *ONLY_8_BIT, SIGNED, arithmetic, short=True),
     OpSpec("maximum", "lhs rhs", *EVERYWHERE, MOVES, BY_CHANNEL, Commutative(), computes(np.maximum), broadcasts),
@@ -200,10 +202,10 @@ REDUCTIONS = [
 _RESIZES = keeps_elements, shapes.has_length("size", 0, 2)
 
 MOVEMENT = [
-    OpSpec("reshape", "input shape", *EVERYWHERE, MOVES, SIZED, BY_CHANNEL, Rearranges(), folds.RESHAPES,
+    OpSpec("reshape", "input shape", *EVERYWHERE, VIEWS, MOVES, SIZED, BY_CHANNEL, Rearranges(), folds.RESHAPES,
            shapes.reshapes),
-    OpSpec("squeeze", "input", *EVERYWHERE, MOVES, BY_CHANNEL, folds.SQUEEZES),
-    OpSpec("expand_dims", "input dim", *EVERYWHERE, MOVES, BY_CHANNEL, keeps_elements),
+    OpSpec("squeeze", "input", *EVERYWHERE, VIEWS, MOVES, BY_CHANNEL, folds.SQUEEZES),
+    OpSpec("expand_dims", "input dim", *EVERYWHERE, VIEWS, MOVES, BY_CHANNEL, keeps_elements),
     OpSpec("broadcast_to", "input shape:1", *EVERYWHERE, MOVES, SIZED, keeps_elements),
     OpSpec("reverse_v2", "input axis:1", *EVERYWHERE, MOVES_UNCHECKED, folds.REVERSES, keeps_elements),
     OpSpec("transpose", "input perm:1", *EVERYWHERE, MOVES, Rearranges(permutation=1), folds.TRANSPOSES, indexed_by(1),
@@ -223,7 +225,8 @@ MOVEMENT = [
     OpSpec("mirror_pad", "input pad:2", *MICRO_8_BIT, MOVES, SIZED, BY_CHANNEL),
     OpSpec("select", "condition x y", *ONLY_LITERT, MOVES, selects),
     OpSpec("select_v2", "condition x y", *EVERYWHERE, MOVES, selects, broadcasts),
-    OpSpec("dynamic_update_slice", "operand update start_indices", *EVERYWHERE, MOVES, BY_CHANNEL, keeps_elements),
+    OpSpec("dynamic_update_slice", "operand update start_indices", *EVERYWHERE, InPlace(), MOVES, BY_CHANNEL,
+           keeps_elements),
     OpSpec("gather", "params:1+ indices", *MICRO_8_BIT, MOVES, DynamicRange((0,), kernel=False), shapes.gathers),
     OpSpec("gather_nd", "params indices", *MICRO_8_BIT, MOVES, keeps_elements),
     OpSpec("fill", "dims input", *MICRO_8_BIT, MOVES, ShapedBy((0,)), gives_elements_of(1)),

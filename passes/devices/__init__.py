@@ -12,5 +12,6 @@ PASSES = (
     "fix-shapes",
     "flatten-vectors",
     "plan-ports",
+    "protect-buffers",
     "unroll-loops",
 )

@@ -10,6 +10,7 @@ from qopt.passes.devices.avoid_forms import AvoidFormsPass
 from qopt.passes.devices.choose_forms import ChooseFormsPass
 from qopt.passes.devices.drop_initializer import DropInitializerPass
 from qopt.passes.devices.flatten_vectors import FlattenVectorsPass
+from qopt.passes.devices.protect_buffers import ProtectBuffersPass
 from qopt.passes.devices.unroll_loops import UnrollLoopsPass
 from qopt.passes.state.separate_accesses import SeparateAccessesPass
 from qopt.targets import Form, find_target
@@ -20,8 +21,8 @@ class FitToDevicePass(ModulePass):
     """Makes an integer model, from any quantizer, right on the target's kernels, and then as fast as it can.
 
     Runs `-unroll-loops` if the target wants that, `-avoid-forms`, `-choose-forms`, `-flatten-vectors`,
-    `-separate-accesses`, and `-drop-initializer` if the target wants that. The values stay the same but for rounding.
-    Leaves alone a fused LSTM, which has to be unrolled before it is quantized.
+    `-separate-accesses`, `-protect-buffers`, and `-drop-initializer` if the target wants that. The values stay the same
+    but for rounding. Leaves alone a fused LSTM, which has to be unrolled before it is quantized.
     """
 
     name = "fit-to-device"
@@ -37,7 +38,7 @@ class FitToDevicePass(ModulePass):
         # Flattening is weighed against the best forms, and what it makes may have better ones in turn.
         passes += [avoid, choose, FlattenVectorsPass(self.target), choose]
         # New forms may let XNNPACK work in a variable's memory again. The copies that stop it use a recent operator.
-        passes += [SeparateAccessesPass(), avoid]
+        passes += [SeparateAccessesPass(), avoid, ProtectBuffersPass()]
         if Form.NEEDLESS_INITIALIZER in target.avoids:
             passes.append(DropInitializerPass())
         return passes

@@ -294,3 +294,14 @@ def test_standard_error_need_not_be_a_file():
     source = model(function(lambda x: x.dense(weights(4, WIDTH)), {"x": X}))
     with contextlib.redirect_stderr(StringIO()):
         assert quantize(source, np.random.default_rng(0).normal(size=(64, 1, WIDTH))).summary.target_met
+
+
+@pytest.mark.parametrize("last", [lambda c: c + c.trace.constant(normal(WIDTH)), lambda c: op("softmax", c, beta=1.0)])
+def test_litert_does_not_overwrite_a_tensor_that_is_still_needed(last):
+    def compute(x):
+        shared = x.apply("tanh") + x
+        first = last(shared.reshape([WIDTH])).apply("tanh")
+        return {"first": first, "second": shared.apply("tanh")}
+
+    source, data = model(function(compute, {"x": X})), np.random.default_rng(0).normal(size=(64, 1, WIDTH))
+    assert quantize(source, data, activations="int8", target="litert").summary.sqnr_db > 25
