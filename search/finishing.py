@@ -44,7 +44,9 @@ class Finished:
     def notes(self) -> list[str]:
         notes = list(self._compiled.notes) if self._compiled else []
         if self.runnable != self.model:
-            notes.append("the model has no initializer, so LiteRT needs `qopt -initialize-variables` to run it")
+            notes.append(
+                "the model has no initializer, so run `qopt -initialize-variables` before LiteRT or qopt-compare"
+            )
         return notes
 
     @cached_property

@@ -54,7 +54,10 @@ class Processor:
             return 0.0
         work = workload(op, bits)
         forms = [work] if bits is None else self._forms(work)
-        return min(self._figure("cost", form) for form in forms)
+        return min(map(self.cost_of, forms))
+
+    def cost_of(self, work: Workload) -> float:
+        return self._figure("cost", work)
 
     def persistent_bytes(self, op: TflOp) -> float:
         """What the op keeps in the arena for good, its tensors aside."""
@@ -82,12 +85,23 @@ class Processor:
         return [work]
 
     def _figure(self, table: str, work: Workload) -> float:
+        key = table, work.operator, work.type, work.variant
+        if key not in self._terms:
+            self._terms[key] = [(weight, term.split()) for term, weight in self._polynomial(table, work).items()]
+        counts = work.counts
+        return sum(weight * prod([counts.get(name, 0) for name in names]) for weight, names in self._terms[key])
+
+    @cached_property
+    def _terms(self) -> dict[tuple[str, ...], list[tuple[float, list[str]]]]:
+        return {}
+
+    def _polynomial(self, table: str, work: Workload) -> Polynomial:
         """A kernel that was not measured is taken to be like the nearest that was."""
         polynomials: dict[str, Polynomial] = self._tables.get(table, {})
         nearest = work, work._replace(variant=""), work._replace(type="i8"), work._replace(type="i8", variant="")
-        found = next((polynomials[near.kernel] for near in nearest if near.kernel in polynomials), None)
-        terms = polynomials.get("", {}) if found is None else found
-        return sum(weight * prod(work.counts.get(name, 0) for name in term.split()) for term, weight in terms.items())
+        return next(
+            (polynomials[near.kernel] for near in nearest if near.kernel in polynomials), polynomials.get("", {})
+        )
 
 
 def measured(name: str, description: str) -> Processor:

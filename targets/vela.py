@@ -15,12 +15,12 @@ from qopt.targets.target import Compiled, Estimate
 _NOT_ARITHMETIC = frozenset(("CUSTOM", "VAR_HANDLE", "READ_VARIABLE", "ASSIGN_VARIABLE", "CALL_ONCE"))
 
 
-def _operators(compiled: bytes) -> set[str]:
+def _operators(model: bytes) -> set[str]:
     """Vela leaves a file's signatures stale, so the importer would refuse it."""
     from ai_edge_litert import schema_py_generated as schema
 
     names = {number: name for name, number in vars(schema.BuiltinOperator).items() if name.isupper()}
-    codes = schema.ModelT.InitFromPackedBuf(compiled, 0).operatorCodes or []
+    codes = schema.ModelT.InitFromPackedBuf(model, 0).operatorCodes or []
     return {names[max(code.builtinCode, code.deprecatedBuiltinCode)] for code in codes}
 
 
@@ -44,7 +44,10 @@ class Vela:
                 raise QoptError(f"Vela cannot compile the result ({said}); use --target cmsis-nn to run it on the CPU")
             compiled = Path(folder, "output", "model_vela.tflite").read_bytes()
             [report] = csv.DictReader(next(Path(folder, "output").glob("*summary*.csv")).read_text().splitlines())
-        on_cpu = _operators(compiled) - _NOT_ARITHMETIC
+        before, after = _operators(model), _operators(compiled)
+        if "READ_VARIABLE" in before - after and "CALL_ONCE" not in before:
+            raise QoptError("this Vela moves variables to the NPU, where they would have no initial value; use 5.2")
+        on_cpu = after - _NOT_ARITHMETIC
         notes = [f"Vela leaves {', '.join(sorted(on_cpu))} to the CPU, and does not count those cycles"]
         cycles, sram = round(float(report["cycles_total"])), round(1024 * float(report["sram_memory_used"]))
         estimate = Estimate(f"{self.processor}, by Vela", cycles, "cycles", len(compiled), sram, None)

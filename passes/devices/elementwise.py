@@ -58,7 +58,7 @@ def _looked_up(entries: np.ndarray, positions: Traced, y: Traced) -> Traced:
 def as_table(op: TflOp, first: Traced, *_: Traced) -> Traced | None:
     """One table stands for the op, and for the functions before it that have no other user."""
     trace, table = first.trace, _own_table(op, first.trace)
-    if table is None:
+    if table is None or len(table.input.dims) > 4:  # Older kernels broadcast over four axes at most.
         return None
     while edit.sole_user(table.input.value) and (earlier := _own_table(edit.producer(table.input.value), trace)):
         table = _Table(earlier.input, table.entries[earlier.entries.astype(int) + 128])

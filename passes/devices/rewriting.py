@@ -13,6 +13,7 @@ from qopt.passes.cleanup.tidy import is_pure
 from qopt.passes.support import edit
 from qopt.passes.support.builder import Trace, Traced
 from qopt.targets import Target
+from qopt.targets.workload import workload
 
 _NOISE = 0.03
 
@@ -34,8 +35,8 @@ def is_static(op: Operation) -> bool:
 
 def costs(ops: Iterable[Operation], target: Target) -> np.ndarray:
     """What these ops cost together on each of the target's processors."""
-    listed = list(ops)
-    return np.array([sum(map(processor.cost, listed)) for processor in target.processors])
+    workloads = [workload(op) for op in ops if isinstance(op, TflOp) and op.builtin_name()]
+    return np.array([sum(map(processor.cost_of, workloads)) for processor in target.processors])
 
 
 def is_cheaper(new: np.ndarray, old: np.ndarray) -> bool:
@@ -50,17 +51,20 @@ def discard(ops: Sequence[Operation]) -> None:
 
 
 def replace_by_best(op: TflOp, rules: Iterable[Rule], target: Target) -> list[Operation]:
-    """Replaces `op` by the cheapest form, at any price, that has only the target's operators. Returns the new ops."""
+    """Replaces `op` by the cheapest other form, at any price, and returns the new ops.
+
+    A form with an operator that the target lacks is the last resort, and is none for an op that it lacks already.
+    """
     proposals = [proposal for rule in rules if (proposal := _propose(op, rule))]
-    if not proposals:
-        return []
-    # An operator that the target lacks may be replaced in its turn.
-    best = min(proposals, key=lambda new: (not all(map(target.has_operator, new.ops)), costs(new.ops, target).sum()))
+    allowed = [proposal for proposal in proposals if all(map(target.has_operator, proposal.ops))]
+    choices = allowed or (proposals if target.has_operator(op) else [])
+    best = min(choices, key=lambda proposal: costs(proposal.ops, target).sum(), default=None)
     for proposal in proposals:
         if proposal is not best:
             discard(proposal.ops)
-    _accept(op, best)
-    return best.ops
+    if best:
+        _accept(op, best)
+    return best.ops if best else []
 
 
 def replace_if_cheaper(op: TflOp, rules: Iterable[Rule], target: Target, is_safe: Callable[[Operation], bool]) -> bool:

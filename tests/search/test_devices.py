@@ -10,7 +10,7 @@ from graphs import Variable, function, loop, model, normal, op, weights
 from op_cases import lstm
 
 from qopt import api
-from qopt.formats.flatbuffer import read_model
+from qopt.formats.flatbuffer import export_model, read_model
 from qopt.passes.devices.avoid_forms import suits
 from qopt.targets import MICRO, TARGETS, Form
 from qopt.tools import quantize as tool
@@ -119,7 +119,10 @@ def test_ethos_u_gets_straight_native_code(target):
         return MEMORY.assign(y + 0.5 * MEMORY.read(x.trace))
 
     original = model(function(compute, FEATURES), variables=[MEMORY])
-    summary = run(original, FEATURES, target=target).summary
+    result = run(original, FEATURES, target=target)
+    summary, restored = result.summary, read_model(result.model)
+    api.run_passes(restored, "initialize-variables")
+    assert api.compare(original, bytes(export_model(restored)), FEATURES).sqnr_db > 20
     assert "GELU" in summary.operators and not {"WHILE", "CALL_ONCE", "GATHER"} & set(summary.operators)
     with pytest.raises(api.QoptError, match="does not take int4"):
         run(original, FEATURES, target=target, weights="int4")
@@ -152,7 +155,7 @@ def test_a_list_of_operators():
     allowed = ["ADD", "CONV_2D", "LOGISTIC", "MUL", "RESHAPE"]
     summary = run(target="micro", operators=allowed).summary
     assert set(summary.operators) <= set(allowed) and summary.sqnr_db > 30
-    with pytest.raises(api.QoptError, match="needs CONV_2D"):
+    with pytest.raises(api.QoptError, match="needs FULLY_CONNECTED"):
         run(operators=["ADD", "LOGISTIC", "MUL", "RESHAPE", "TANH"])
     with pytest.raises(api.QoptError, match="did you mean 'CONV_2D'"):
         run(operators=["CONV2D"])

@@ -6,6 +6,7 @@
 
 // Only the zero point is what TFLite Micro starts with.
 // CHECK: @main
+// CHECK-NEXT: "tfl.var_handle"{{.*}} -> tensor<1x?x!tf_type.resource>
 // CHECK-NOT: start
 // NEEDED: "tfl.call_once"
 // NEEDED: @start
