@@ -1,6 +1,6 @@
 """Comparing two forms of a model: what `qopt-compare` does, as one function."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from xdsl.dialects.builtin import ModuleOp
 
@@ -16,7 +16,9 @@ from qopt.passes.calibration.preparation import make_runnable, quantized_op
 from qopt.passes.simulation.execution import simulated, with_named_ports
 from qopt.runtime.data import Data
 from qopt.runtime.engines import RUNTIME_NAMES
+from qopt.runtime.objective import Objective
 from qopt.runtime.progress import Progress
+from qopt.runtime.user_metrics import SIGNAL_TO_ERROR, Function, find_metric
 from qopt.runtime.workers import Workers
 from qopt.targets.target import Runtime
 
@@ -28,6 +30,9 @@ def compare(
     *,
     state: Mapping[str, str] | None = None,
     runtime: Runtime | None = None,
+    metric: str | Function = SIGNAL_TO_ERROR,
+    metric_target: float | None = None,
+    metric_output: Sequence[str] = (),
     progress: bool = False,
 ) -> Comparison:
     """Run two forms of a model, from any tool, each on its own state, and say where the second departs from the first.
@@ -35,6 +40,8 @@ def compare(
     Models are modules, files or bytes, float or quantized. `data` and `state` are as for `quantize`, under the first
     model's names. `runtime` runs the second. With none it is XNNPACK, or a simulation for IR whose types no runtime
     has. Raises `QoptError` if the input is at fault.
+
+    With a `metric`, as for `quantize`, the result's `metric` has its figure and says whether that meets the target.
     """
     if runtime is not None and runtime not in RUNTIME_NAMES:
         raise QoptError(f"there is no runtime '{runtime}'; choose from {', '.join(RUNTIME_NAMES)}")
@@ -49,10 +56,11 @@ def compare(
         tested = Subject(module, bytes(flatbuffer))
     else:
         tested = Subject.of(module, may_simulate=flatbuffer is None and runtime is None)
+    objective = Objective(metric=find_metric(metric), target=metric_target, outputs=metric_output)
     with Progress(progress) as meter, Workers() as workers:
         if is_float:
             make_runnable(reference, workers)
-        report = compare_models(reference, tested, data, state or {}, runtime or "xnnpack", workers, meter)
+        report = compare_models(reference, tested, data, state or {}, runtime or "xnnpack", objective, workers, meter)
     if not is_float:
         report.notes.append("the first model is quantized, so its own error is counted among the second's causes")
     return report

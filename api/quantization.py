@@ -74,6 +74,8 @@ def quantize(
     Raises `QoptError`, having written nothing, if the input is at fault or the result misses its target.
     """
     chosen = Options(**options, target=_target_name(target, operators), fixed_weights="weights" in options)
+    if data is None and chosen.objective.metric:
+        raise QoptError("a metric needs data to judge the model on; give --data")
     if data is None and chosen.needs_data:
         raise QoptError("integer activations need calibration data; give --data, or use --activations dynamic")
     check_destinations(destinations(output, chosen.device), [model, data])

@@ -17,8 +17,11 @@ from qopt.numerics.params import QuantParams
 from qopt.passes.calibration.schedule import has_variables, open_job
 from qopt.runtime.data import Data
 from qopt.runtime.dataset import read_sequences, total_steps
+from qopt.runtime.evaluator import Evaluator, whole
+from qopt.runtime.objective import Objective
 from qopt.runtime.ports import Port, output_labels
 from qopt.runtime.progress import Progress
+from qopt.runtime.verdicts import MetricReport
 from qopt.runtime.workers import Workers
 from qopt.targets.target import Runtime
 
@@ -31,6 +34,7 @@ def compare_models(
     data: Data,
     state: Mapping[str, str],
     runtime: Runtime,
+    objective: Objective,
     workers: Workers,
     progress: Progress,
 ) -> Comparison:
@@ -38,6 +42,7 @@ def compare_models(
     schedule = schedule._replace(has_variables=schedule.has_variables or has_variables(quantized.module))
     sequences = read_sequences(pieces, workers.folder, progress)
     progress.start("comparing", 1)
+    evaluator = Evaluator(workers, reference, schedule, objective)
     declared = Declared.of(quantized.module)
     watched = workers.run(watch, reference, quantized.model, declared, schedule, runtime, sequences)
     if not watched.tallies:
@@ -70,6 +75,9 @@ def compare_models(
         [state.result(worst.sqnr, gains.get(state.name)) for state in watched.states],
         *attribution,
     )
+    if objective.metric:
+        verdicts = evaluator.start_verdicts(quantized.model, whole(sequences), runtime)()
+        report.metric = MetricReport.of(objective.metric, verdicts, labels)
     report.notes = [*notes, *_remarks(report), *watched.notes]
     if quantized.why_simulated:
         report.notes.append(f"the second model's types were simulated in float, as {quantized.why_simulated}")

@@ -12,7 +12,7 @@ from qopt.dialects.errors import QoptError
 from qopt.passes.analysis.timing import step_seconds
 from qopt.runtime.dataset import Episode, spread
 from qopt.runtime.evaluator import Evaluator, whole
-from qopt.runtime.objective import SignalToError
+from qopt.runtime.objective import Objective
 from qopt.runtime.progress import Progress
 from qopt.runtime.runner import Schedule
 from qopt.runtime.workers import Pending, Workers, wait_all
@@ -45,9 +45,7 @@ def attribute(
 ) -> Attribution:
     """Shares out the error in the one output that `schedule` scores."""
     unrounded = twin.rounding([])
-    against_float, against_twin = (
-        Evaluator(workers, model, schedule, SignalToError()) for model in (original, unrounded)
-    )
+    against_float, against_twin = (Evaluator(workers, model, schedule, Objective()) for model in (original, unrounded))
 
     def start(evaluator: Evaluator, model: bytes, runtime: Runtime = "xnnpack") -> Pending[float]:
         errors = evaluator.start(model, whole(sample), runtime)

@@ -49,6 +49,8 @@ def _body(report: Comparison) -> Iterator[str]:
 
     yield f'<p class="headline"><b>{tables.level(report.sqnr_db)}</b> signal to error</p>'
     yield f"<p>Over {tables.conditions(report)}. Higher is better, and 6 dB more is half the error.</p>"
+    if report.metric:
+        yield f"<p>{escape(printable(str(report.metric)))}</p>"
     yield _table(tables.output_table(report))
     if report.notes:
         yield "<ul>" + "".join(f"<li>{escape(printable(note))}</li>" for note in report.notes) + "</ul>"

@@ -1,7 +1,9 @@
-"""The findings of a comparison. Every figure in dB is a signal to error ratio, so higher is better."""
+"""The findings of a comparison. Every `sqnr_db` is a signal to error ratio, so higher is better."""
 
 from dataclasses import asdict, dataclass, field
 from typing import Any
+
+from qopt.runtime.verdicts import MetricReport
 
 SIMULATION = "simulation"
 """The runtime of a module that only its float form can run."""
@@ -84,6 +86,8 @@ class Comparison:
     """Of the error, by cause."""
     layers: list[LayerCost] = field(default_factory=list)
     """The costliest first."""
+    metric: MetricReport | None = None
+    """By the user's own measure, if one was given."""
     notes: list[str] = field(default_factory=list)
 
     def as_dict(self) -> dict[str, Any]:

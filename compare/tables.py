@@ -90,6 +90,8 @@ def as_text(report: Comparison) -> str:
         tables.insert(1, _time_table(report.over_time))
     head = f"signal to error: {level(report.sqnr_db)} over {conditions(report)}"
     head += f"\nerror by cause: {causes(report)}" * bool(report.shares)
+    if report.metric:
+        head += f"\n{printable(str(report.metric))}"
     notes = "\n".join(f"note: {printable(note)}" for note in report.notes)
     return "\n\n".join(filter(None, [head, *(_aligned(table) for table in tables if table.rows), notes]))
 

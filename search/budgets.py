@@ -79,8 +79,9 @@ class Budget:
         over = {resource: use for resource, use in uses.items() if use > self._limits[resource]}
         needs = " and ".join(f"{use:,} {_WHAT[resource]}" for resource, use in over.items())
         flags = " ".join(f"--max-{resource}={use}" for resource, use in over.items())
-        figure = nearest.search.score(nearest.candidate)
+        # With a metric, the search's score is in no unit that users know.
+        score = nearest.search.score(nearest.candidate)
+        figure = "" if self._options.objective.metric else f", at about {score:.0f} dB,"
         return QoptError(
-            f"nothing was written, as no model fits: the nearest, at about {figure:.0f} dB, needs {needs}; "
-            f"allow that with {flags}"
+            f"nothing was written, as no model fits: the nearest{figure} needs {needs}; allow that with {flags}"
         )

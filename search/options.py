@@ -1,17 +1,18 @@
 """What users can ask of quantization."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Literal, get_args, get_origin
 
 from qopt.dialects.errors import QoptError
 from qopt.dialects.tfl.interface import PortType
-from qopt.runtime.objective import Objective, SignalToError
+from qopt.runtime.metrics import Metric
+from qopt.runtime.objective import LENIENT_DB, STRICT_DB, Objective
+from qopt.runtime.user_metrics import SIGNAL_TO_ERROR, Function, find_metric
 from qopt.search.config import EFFORTS, METHODS, Method, SearchConfig
 from qopt.targets import Form, Target, find_target
 
-_MIXED_TARGET_DB, _FIXED_TARGET_DB = 20.0, 10.0
 _RESOURCES = "size", "arena", "instructions", "cycles"
 
 
@@ -32,7 +33,9 @@ class Options:
     keep_float: str | None = None
     without: frozenset[Method] = frozenset()
     """Accuracy methods to leave out, for measuring what each one gives."""
-    objective: Objective = field(default_factory=SignalToError)
+    metric: str | Function | Metric = SIGNAL_TO_ERROR
+    metric_target: float | None = None
+    metric_output: Sequence[str] = ()
     port: Mapping[str, str] = field(default_factory=dict)
     max_size: int | None = None
     max_arena: int | None = None
@@ -47,7 +50,9 @@ class Options:
         for name, allowed in choices.items():
             if getattr(self, name) not in allowed:
                 raise QoptError(f"{name} cannot be {getattr(self, name)!r}; use one of {', '.join(allowed)}")
-        if not math.isfinite(self.floor):
+        # A user's file is run once, and before any worker starts.
+        object.__setattr__(self, "metric", find_metric(self.metric) or SIGNAL_TO_ERROR)
+        if not math.isfinite(self.objective.floor):
             raise QoptError(f"the target cannot be {self.target_sqnr} dB; give a finite number")
         if self.weights == "float16" and self.needs_data:
             raise QoptError("float16 weights need float activations; add --activations float")
@@ -99,7 +104,17 @@ class Options:
         """What every output has to reach, in dB."""
         if self.target_sqnr is not None:
             return self.target_sqnr
-        return _MIXED_TARGET_DB if self.activations == "mixed" and not self.limits else _FIXED_TARGET_DB
+        return STRICT_DB if self._is_strict else LENIENT_DB
+
+    @property
+    def objective(self) -> Objective:
+        metric, keeps_floor = find_metric(self.metric), self.target_sqnr is not None
+        return Objective(self.floor, metric, self.metric_target, self._is_strict, self.metric_output, keeps_floor)
+
+    @property
+    def _is_strict(self) -> bool:
+        """Whether widths are free to be chosen for a target."""
+        return self.activations == "mixed" and not self.limits
 
     @property
     def widths(self) -> tuple[int, ...]:

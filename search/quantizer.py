@@ -19,7 +19,6 @@ from qopt.passes.state.state_as_variables import StateAsVariablesPass
 from qopt.passes.support import edit
 from qopt.passes.support.keep_float import operator_name
 from qopt.runtime.data import Data
-from qopt.runtime.dataset import total_steps
 from qopt.runtime.engines import is_installed
 from qopt.runtime.evaluator import Trial, whole
 from qopt.runtime.progress import Progress
@@ -64,7 +63,7 @@ def calibrate_and_quantize(
     else:
         for attempt in _attempts(module, calibration, options):
             attempts.append(attempt)
-            if attempt.accuracy.worst >= options.floor:
+            if attempt.accuracy.worst >= options.floor and not _is_marginal(attempt, options):
                 break
     best = max(attempts, key=lambda attempt: attempt.accuracy.worst)
     search, candidate, finished, trial, accuracy = best
@@ -74,7 +73,7 @@ def calibrate_and_quantize(
     if target.check:  # Unrolling may have added variables.
         target.check(finished.module)
     if "micro" in target.runtimes:
-        verification.check_on_micro(finished.runnable, trial, calibration.evaluator)
+        verification.check_on_micro(finished.runnable, trial, calibration.evaluator.plain)
     if on_stage:
         on_stage("expanded", search.expanded)
         Finished(candidate.builder.build(candidate.plan, on_stage), target, finished.compact, on_stage)
@@ -104,6 +103,11 @@ def _attempts(module: ModuleOp, calibration: Calibration, options: Options) -> I
         yield _check(search, search.best(options.floor))
 
 
+def _is_marginal(checked: _Checked, options: Options) -> bool:
+    """Whether the search gave up short of its goal for a metric's stand-in, so that a better model is worth a try."""
+    return options.objective.metric is not None and checked.search.score(checked.candidate) < options.floor
+
+
 def _check(search: Search, candidate: Candidate, finished: Finished | None = None) -> _Checked:
     for op in float_ops(candidate.module):
         if not isinstance(op, QuantizeOp | DequantizeOp):
@@ -114,6 +118,8 @@ def _check(search: Search, candidate: Candidate, finished: Finished | None = Non
     calibration, options, observed = search.calibration, search.options, search.observed
     calibration.progress.start("checking", 1)
     episodes, is_wide = [*observed.seen, *observed.held_out], bool(candidate.plan.wide)
+    if calibration.evaluator.objective.needs_sequences:  # Holding steps out may have cut them.
+        episodes = calibration.sequences
     trial = verification.affordable(search.expanded, episodes, is_wide, options.config.checking_seconds)
     return _Checked(search, candidate, finished, trial, _measure(search, finished, trial))
 
@@ -129,12 +135,13 @@ def _summary(checked: _Checked, original: ModuleOp, size: int, options: Options)
     summary.target, summary.estimates = options.target, finished.estimates
     summary.add_accuracy(accuracy, calibration.schedule, calibration.sequences, options)
     summary.state_pairs = calibration.pairs
-    held_out = [episode for episode in search.observed.held_out if episode in trial]
+    is_whole = accuracy.steps == summary.steps
+    held_out = [episode for episode in search.observed.held_out if episode in trial or is_whole]
     if held_out and candidate.builder.variant.config.methods:  # Minimum and maximum saw all the data.
-        summary.held_out_sqnr_db = round(_measure(search, finished, whole(held_out)).worst, 2)
-        summary.held_out_steps = total_steps(held_out)
+        summary.add_held_out(_measure(search, finished, whole(held_out)))
     if long_stream and long_stream.is_covered:
-        summary.long_stream_sqnr_db = round(_measure(search, finished, whole([long_stream.episode])).worst, 2)
+        verdict = _measure(search, finished, whole([long_stream.episode])).overall
+        summary.long_stream_sqnr_db = round(verdict.sqnr_db, 2)
     summary.notes += [*calibration.notes, *_notes(checked, original, summary), *finished.notes]
     return summary
 

@@ -22,6 +22,7 @@ from qopt.runtime.dataset import Episode, total_steps
 from qopt.runtime.engines import RUNTIME_NAMES
 from qopt.runtime.ports import output_labels
 from qopt.runtime.runner import Schedule
+from qopt.runtime.verdicts import MetricReport
 from qopt.search.options import Options
 from qopt.search.verification import Accuracy
 from qopt.targets import Estimate
@@ -98,7 +99,8 @@ class Summary:
     """On the sequences run back to back, if state grows there."""
     target_sqnr_db: float | None = None
     target_met: bool | None = None
-    objective: str | None = None
+    metric: MetricReport | None = None
+    """By the user's own measure, if one was given."""
     runtimes: list[str] = field(default_factory=list)
     state_pairs: dict[str, str] = field(default_factory=dict)
     sequences: int = 0
@@ -109,11 +111,20 @@ class Summary:
 
     def add_accuracy(self, accuracy: Accuracy, schedule: Schedule, data: Sequence[Episode], options: Options) -> None:
         labels = output_labels(schedule.entries)
-        self.outputs = [OutputSummary(labels[name], round(figure, 2)) for name, figure in accuracy.outputs.items()]
-        self.sqnr_db, self.runtimes = round(accuracy.worst, 2), list(accuracy.runtimes)
-        self.objective, self.target_sqnr_db = options.objective.name, options.floor
+        self.outputs = [OutputSummary(labels[name], round(each.sqnr_db, 2)) for name, each in accuracy.outputs.items()]
+        self.sqnr_db, self.runtimes = round(accuracy.overall.sqnr_db, 2), list(accuracy.runtimes)
+        objective = options.objective
+        if objective.metric:
+            self.metric = MetricReport.of(objective.metric, accuracy.outputs, labels)
+        if objective.needs_floor or any(each.figure is None for each in accuracy.outputs.values()):
+            self.target_sqnr_db = options.floor
         self.target_met = accuracy.worst >= options.floor
         self.sequences, self.steps, self.scored_steps = len(data), total_steps(data), accuracy.steps
+
+    def add_held_out(self, accuracy: Accuracy) -> None:
+        self.held_out_sqnr_db, self.held_out_steps = round(accuracy.overall.sqnr_db, 2), accuracy.steps
+        if self.metric:
+            self.metric.held_out = accuracy.overall.figure
 
     def as_dict(self) -> dict[str, Any]:
         return asdict(self)
@@ -136,7 +147,9 @@ class Summary:
         data = f"{steps} steps in {self.sequences:,} sequence{'' if self.sequences == 1 else 's'}"
         runtimes = " and ".join(RUNTIME_NAMES[runtime] for runtime in self.runtimes)
         where = f"the worse of {runtimes}" if len(self.runtimes) > 1 else runtimes
-        rows = [("accuracy", f"{self.sqnr_db:.1f} dB {self.objective}; {data}, on {where}")]
+        rows = [("accuracy", f"{self.sqnr_db:.1f} dB signal to error; {data}, on {where}")]
+        if self.metric:
+            rows.append(("metric", str(self.metric)))
         rows += [("output", f"{output.name}: {output.sqnr_db:.1f} dB") for output in self.outputs]
         if self.held_out_sqnr_db is not None:
             rows.append(("held out", f"{self.held_out_sqnr_db:.1f} dB on {self.held_out_steps:,} of those steps"))

@@ -11,6 +11,7 @@ from qopt.runtime.engines import RUNTIME_NAMES, is_installed
 from qopt.runtime.evaluator import Errors, Evaluator, Trial, whole
 from qopt.runtime.objective import decibels
 from qopt.runtime.runner import RuntimeRefusal, run_on_blanks
+from qopt.runtime.verdicts import Verdict
 from qopt.runtime.workers import wait_all
 from qopt.targets import LITERT, Target
 from qopt.targets.target import Runtime
@@ -21,15 +22,20 @@ _MOST_EXCESS, _NEGLIGIBLE = 8, 1e-4
 
 
 class Accuracy(NamedTuple):
-    """Each output's figure in dB, on the runtime that is worst for it."""
+    """How each output did, on the runtime that is worst for it."""
 
-    outputs: dict[str, float]
+    outputs: dict[str, Verdict]
     steps: int
     runtimes: list[Runtime]
 
     @property
     def worst(self) -> float:
-        return min(self.outputs.values())
+        """The score that has to reach the floor."""
+        return self.overall.score
+
+    @property
+    def overall(self) -> Verdict:
+        return Verdict.worst(self.outputs.values())
 
 
 def scoring_runtimes(target: Target) -> list[Runtime]:
@@ -46,12 +52,12 @@ def affordable(module: ModuleOp, episodes: list[Episode], is_wide: bool, seconds
 def measure(model: bytes, trial: Trial, target: Target, evaluator: Evaluator) -> Accuracy:
     runtimes = scoring_runtimes(target)
     try:
-        errors = wait_all(evaluator.start(model, trial, runtime, evaluator.workers.count) for runtime in runtimes)
+        verdicts = wait_all(evaluator.start_verdicts(model, trial, runtime) for runtime in runtimes)
     except RuntimeRefusal as refusal:
         raise QoptError(f"nothing was written, as {refusal.message}; leave the op at fault to --keep-float") from None
-    if not errors[0]:
+    if not verdicts[0]:
         raise QoptError("the model gives no output on this data, so nothing shows whether it is right")
-    outputs = {name: decibels(max(each[name] for each in errors)) for name in errors[0]}
+    outputs = {name: Verdict.worst([each[name] for each in verdicts]) for name in verdicts[0]}
     return Accuracy(outputs, total_steps(trial), runtimes)
 
 

@@ -64,7 +64,7 @@ def compress(
         if accuracy.worst < options.floor:
             raise explain_miss(accuracy, {}, schedule, options)
         summary.add_accuracy(accuracy, schedule, sequences, options)
-        summary.held_out_sqnr_db, summary.held_out_steps = summary.sqnr_db, summary.scored_steps
+        summary.add_held_out(accuracy)
         summary.state_pairs = job.pairs
         summary.notes += job.notes
     elif refusal := _refusal(model, workers):

@@ -17,7 +17,7 @@ from qopt.formats.flatbuffer import export_model, read_model
 from qopt.passes.support import edit
 from qopt.passes.support.builder import Trace, Traced
 from qopt.runtime.engines import is_installed
-from qopt.runtime.objective import SignalToError, decibels, relative_error
+from qopt.runtime.objective import decibels, energies, relative_error
 from qopt.runtime.runner import Runner, Schedule, entries_of
 from qopt.runtime.state_pairs import shared_states
 from qopt.search.summary import Summary
@@ -172,7 +172,7 @@ class Outcome(NamedTuple):
             results(Runner(self.model, schedule, runtime)),
             strict=True,
         )
-        return min(decibels(relative_error(*SignalToError().measure(wanted, got))) for wanted, got in pairs)
+        return min(decibels(relative_error(*energies(wanted, got))) for wanted, got in pairs)
 
 
 def quantized(original, data, **options):

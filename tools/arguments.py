@@ -23,8 +23,24 @@ def add_data_arguments(parser: Parser, required: bool) -> None:
         help="a .npz keyed by input name, a .npy, or a folder with one such file for each sequence; "
         "arrays are [sequences, steps, *input] or [steps, *input]",
     )
-    add("--state", action="append", metavar="IN=OUT", help="an input that this output feeds at the next step")
+    add(
+        "--state",
+        action="append",
+        metavar="IN=OUT",
+        help="an input that this output feeds at the next step; a * is any text, alike on both sides",
+    )
     add("--json", nargs="?", const="-", metavar="FILE", help="write the report as JSON there, or to standard output")
+
+
+def add_metric_arguments(parser: Parser, purpose: str) -> None:
+    add = parser.add_argument
+    add(
+        "--metric",
+        help=f"{purpose}: sqnr (signal to error), segmental[:length=N], top1, kl, detections[:cutoff=X,window=N], "
+        "module:function or file.py:function",
+    )
+    add("--metric-target", type=float, metavar="X", help="what the metric must reach, in its own unit")
+    add("--metric-output", action="append", metavar="NAME", help="an output that the metric is for (default: all)")
 
 
 def pairs(flag: str, items: list[str]) -> dict[str, str]:

@@ -5,7 +5,7 @@ import os
 import sys
 
 from qopt.tools import console
-from qopt.tools.arguments import Parser, add_data_arguments, pairs, write_json
+from qopt.tools.arguments import Parser, add_data_arguments, add_metric_arguments, pairs, write_json
 
 
 def main() -> None:
@@ -24,6 +24,7 @@ def make_parser() -> Parser:
         help="what runs the quantized model (default: xnnpack, or a simulation for text that it cannot run)",
     )
     add("--min-sqnr", type=decibels, metavar="DB", help="exit with 1 if the output signal to error ratio is lower")
+    add_metric_arguments(parser, "exit with 1 if this misses its target")
     add("--html", metavar="FILE", help="write a page with plots there; needs the html extra")
     return parser
 
@@ -43,8 +44,12 @@ def run(arguments: list[str]) -> int:
     from qopt.dialects.errors import QoptError
     from qopt.formats import files
     from qopt.formats.destinations import check_destinations
+    from qopt.runtime.objective import STRICT_DB
+    from qopt.runtime.user_metrics import SIGNAL_TO_ERROR
 
     json_path, html_path, least = (given.pop(name, None) for name in ("json", "html", "min_sqnr"))
+    if least is None and given.get("metric") == SIGNAL_TO_ERROR:
+        least = STRICT_DB
     models = given["original"], given["quantized"]
     check_destinations([json_path, html_path], [*models, given["data"]])
     if html_path:
@@ -60,6 +65,8 @@ def run(arguments: list[str]) -> int:
         print(report)
     if least is not None and report.sqnr_db < least:
         raise QoptError(f"the signal to error ratio, {report.sqnr_db:g} dB, is below --min-sqnr {least:g}")
+    if report.metric and not report.metric.target_met:
+        raise QoptError(f"the metric misses its target; {report.metric}")
     return 0
 
 

@@ -5,7 +5,7 @@ import re
 import sys
 
 from qopt.tools import console
-from qopt.tools.arguments import Parser, add_data_arguments, pairs, write_json
+from qopt.tools.arguments import Parser, add_data_arguments, add_metric_arguments, pairs, write_json
 
 _MULTIPLES = {"": 1, "k": 1000, "M": 1000**2, "Ki": 1024, "Mi": 1024**2}
 
@@ -48,6 +48,7 @@ def make_parser() -> Parser:
         metavar="DB",
         help="what every output must reach, or nothing is written (default: 20 for mixed, else 10)",
     )
+    add_metric_arguments(parser, "what the search and the floor go by")
     add("--pin", action="append", metavar="NAME=int8|int16", help="fix the width of a tensor or variable")
     add("--weights", choices=["int8", "int4", "float16"], help="how weights are stored (default: int8)")
     add(

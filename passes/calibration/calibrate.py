@@ -11,7 +11,7 @@ from qopt.passes.calibration.calibration import Calibration
 from qopt.passes.calibration.preparation import expand
 from qopt.passes.calibration.taps import ranges_of
 from qopt.passes.scales.recorded import Recorded, write_statistics
-from qopt.runtime.objective import SignalToError
+from qopt.runtime.objective import Objective
 from qopt.runtime.progress import Progress
 from qopt.runtime.workers import Workers
 from qopt.targets import find_target
@@ -49,7 +49,7 @@ class CalibratePass(ModulePass):
         target, state = find_target(self.target), _pairs(self.state, "state", "IN=OUT")
         ports = _pairs(self.ports, "port", "NAME=TYPE:SCALE:ZERO_POINT")
         with Workers() as workers:
-            calibration = Calibration(op, self.data, state, target, SignalToError(), workers, Progress(), ports)
+            calibration = Calibration(op, self.data, state, target, Objective(), workers, Progress(), ports)
             expand(op, target, self.widths, self.keep_float, self.allow_float, calibration.is_streaming)
             statistics = calibration.observe(op, self.widths).plain
         write_statistics({value: Recorded(range_) for value, range_ in ranges_of(op, statistics).items()})

@@ -92,8 +92,8 @@ class Calibration:
 
     @cached_property
     def episodes(self) -> list[Episode]:
-        """The sequences. With no state, steps stand alone, so they are cut up evenly instead."""
-        if self._states:
+        """The sequences. With no state, steps stand alone, so they are cut up evenly, unless a metric needs them."""
+        if self._states or self.evaluator.objective.needs_sequences:
             return self.sequences
         everything = Episode.joined(self.sequences)
         size = max(everything.steps // _EPISODES_IF_STATELESS, min(everything.steps // _HELD_OUT_EVERY, _FEW_STEPS))
@@ -119,7 +119,7 @@ class Calibration:
         coverage.check_statistics(plain, _merged(statistics[0], rest), self.sequences, self.schedule, self._module)
 
         long_stream = growth.find_long_stream(
-            self.evaluator, tapped[0], statistics[0], seen, widths, long_stream_seconds
+            self.evaluator.plain, tapped[0], statistics[0], seen, widths, long_stream_seconds
         )
         if long_stream and long_stream.is_covered:
             statistics = list(map(_merged, statistics, self._watch(tapped, [long_stream.episode])))

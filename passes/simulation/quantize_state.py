@@ -22,7 +22,7 @@ from qopt.passes.state.initial_state import InitialState
 from qopt.passes.support import edit
 from qopt.passes.support.builder import Trace, Traced
 from qopt.passes.support.tolerance import Tolerance
-from qopt.runtime.objective import SignalToError
+from qopt.runtime.objective import Objective
 from qopt.runtime.progress import Progress
 from qopt.runtime.workers import Workers
 from qopt.targets import LITERT
@@ -91,7 +91,7 @@ class QuantizeStatePass(ModulePass):
         with Workers() as workers:
             open_job(module, self.data, dict(pair.rsplit("=", 1) for pair in self.state), workers)
             copy = Copy.of(module).module
-            calibration = Calibration(copy, self.data, {}, LITERT, SignalToError(), workers, Progress())
+            calibration = Calibration(copy, self.data, {}, LITERT, Objective(), workers, Progress())
             statistics = calibration.observe(copy, [8]).plain
         extremes = {}
         for state in find_states(copy):

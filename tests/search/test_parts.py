@@ -109,18 +109,3 @@ def test_two_passes_give_what_low_effort_does(tmp_path):
     module = run_passes(load(tmp_path / "float.tflite"), f"calibrate{{data={tmp_path}/data.npz}},integer-pipeline")
     low = quantize(tmp_path / "float.tflite", X, activations="int8", effort="low")
     assert bytes(export_model(module)) == low.model
-
-
-class WorstStep:
-    """Sees nothing but the largest error."""
-
-    name = "peak error"
-
-    def measure(self, wanted, got):
-        return float(abs(got - wanted).max() ** 2), float(len(wanted))
-
-
-def test_the_objective_can_be_replaced():
-    original = model(function(lambda x: x * x * x, X))
-    usual, other = (quantize(original, X, **options).summary for options in ({}, {"objective": WorstStep()}))
-    assert "dB peak error" in str(other) and other.sqnr_db != usual.sqnr_db
