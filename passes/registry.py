@@ -56,9 +56,6 @@ class Registry:
         short = built_in_names()
         return [*self._loaded, *_entry_points(), *short, *(LITERT_PREFIX + name for name in short), *_xdsl_passes()]
 
-    def all(self) -> dict[str, type[ModulePass]]:
-        return {name: found for group in self.groups().values() for name, found in group.items()}
-
     def groups(self) -> dict[str, dict[str, type[ModulePass]]]:
         """The passes by purpose, under the first line of each folder's docstring. This imports every one."""
         names: dict[str, list[str]] = {}

@@ -19,6 +19,7 @@ from qopt.passes.devices import integers
 from qopt.passes.devices.ports import End, find_ends
 from qopt.passes.support import edit
 from qopt.passes.support.builder import Trace, Traced
+from qopt.passes.support.tolerance import Tolerance
 from qopt.targets import PortSpec
 
 _INT8, _UINT8 = Storage.of(8), Storage.of(8, signed=False)
@@ -100,6 +101,7 @@ class FixPortsPass(ModulePass):
     """
 
     name = "fix-ports"
+    tolerance = Tolerance(adds_roundings=True)
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         specs = {end: spec for end in find_ends(op) if (spec := end.spec)}

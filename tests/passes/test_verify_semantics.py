@@ -114,8 +114,6 @@ def first_command(file):
     "file", filter(first_command, sorted(ROOT.glob("tests/lit/passes/*.mlir"))), ids=lambda f: f.stem
 )
 def test_built_in_passes_on_the_lit_suite(qopt, file):
-    if file.stem == "fix-ports":
-        pytest.xfail("the pass rounds its ports, and has no tolerance that says so")
     arguments = [word for word in shlex.split(first_command(file)) if word not in ("2>&1", "-verify-diagnostics")]
     _, errors = qopt(str(file), *arguments)
     assert "changed the meaning" not in errors and "internal error" not in errors

@@ -16,7 +16,8 @@ _USAGE = """\
 usage: qopt [INPUT] [-PASS[="OPTION=VALUE ..."]]... [FLAG]... [-o OUTPUT]
 
 Reads MLIR text, a .tflite or a .circle (by default from standard input), runs passes in the order given, and
-writes the result. Flags and passes take one dash or two. Each built-in pass also answers to -tfl-NAME."""
+writes the result. Flags and passes take one dash or two. As -tfl-NAME, a built-in pass gives LiteRT's answer,
+even where that is wrong."""
 
 
 def version_text() -> str:
@@ -28,11 +29,12 @@ def help_text(registry: Registry) -> str:
     lines += [_row(f"  -{name} {value}", text) for name, (value, text) in VALUED.items()]
     lines.append(_row(f"  -{VERIFY_SEMANTICS}{VERIFY_SEMANTICS_HELP[0]}", VERIFY_SEMANTICS_HELP[1]))
     lines += [_row(f"  -{name}", text) for name, text in SWITCHES.items()]
-    lines += ["", "Passes and their options:"]
-    for name, pass_class in registry.all().items():
-        lines.append(_row(f"  -{name}", (inspect.getdoc(pass_class) or "").partition("\n\n")[0]))
-        for option, field in option_fields(pass_class).items():
-            lines.append(_row(f"      {option}", option_help(pass_class, field)))
+    for title, passes in registry.groups().items():
+        lines += ["", f"{title.removesuffix('.')}:"]
+        for name, pass_class in passes.items():
+            lines.append(_row(f"  -{name}", (inspect.getdoc(pass_class) or "").partition("\n\n")[0]))
+            for option, field in option_fields(pass_class).items():
+                lines.append(_row(f"      {option}", option_help(pass_class, field)))
     return "\n".join(lines)
 
 
