@@ -43,7 +43,9 @@ class DropInitializerPass(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         erase_dead_ops(op)
-        variables = {assign: variable for variable in find_variables(op) for assign in variable.assigns}
+        variables: dict[Operation, Variable] = {
+            assign: variable for variable in find_variables(op) for assign in variable.assigns
+        }
         calls = [(call.option("session_init_function"), call) for call in edit.ops_in(op) if type(call) is CallOnceOp]
         for function in edit.functions(op):
             callers = [call for name, call in calls if name == function_name(function)]
