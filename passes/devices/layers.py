@@ -48,10 +48,12 @@ def dense_as_convolution(op: TflOp, x: Traced, weights: Traced, bias: Traced) ->
     if values is None or not bits(x) or any(params(weights).zero_points):
         return None
     channels, depth = values.shape
-    rows, bias = integers.size(y.dims[:-1]), _narrowed(_bias(x, weights, bias, channels), values)
-    operands = [reshaped(x, [1, 1, rows, depth]), like(weights, values.reshape(channels, 1, 1, depth)), bias]
+    bias, rows = _narrowed(_bias(x, weights, bias, channels), values), abs(prod(y.dims[:-1]))
+    # A dynamic axis stays apart from the others, since TFLite Micro takes its size to be 1.
+    image = [1, 1, rows] if -1 not in y.dims else [1, 1, -1] if rows == 1 else [-1, 1, rows]
+    operands = [reshaped(x, [*image, depth]), like(weights, values.reshape(channels, 1, 1, depth)), bias]
     options = _WHOLE_WINDOW | {ACTIVATION: op.option(ACTIVATION)}
-    return reshaped(x.trace.op("conv_2d", operands, [1, 1, rows, channels], y.element, **options), y.dims)
+    return reshaped(x.trace.op("conv_2d", operands, [*image, channels], y.element, **options), y.dims)
 
 
 def dense_of_matrix(op: TflOp, x: Traced, weights: Traced, bias: Traced) -> Traced | None:
@@ -59,6 +61,8 @@ def dense_of_matrix(op: TflOp, x: Traced, weights: Traced, bias: Traced) -> Trac
     shape = x.trace(op.results[0]).dims
     if len(shape) == 2:
         return None
+    if -1 in shape and abs(prod(shape[:-1])) > 1:  # No matrix keeps the dynamic axis apart.
+        return dense_as_convolution(op, x, weights, bias)
     return reshaped(
         again(op, [x, weights, bias], [integers.size(shape[:-1]), weights.dims[0]], keep_num_dims=False), shape
     )
