@@ -77,7 +77,9 @@ def annotate(plan: Plan) -> None:
 
 def _is_input_or_read(plan: Plan, value: SSAValue) -> bool:
     op = edit.producer(value)
-    return type(op) is ReadVariableOp if op else value.owner.parent_op() in plan.groups.entries
+    if op:
+        return type(op) is ReadVariableOp
+    return value.owner.parent_op() in plan.groups.entries and plan.groups.io != "float32"
 
 
 def _given_params(plan: Plan) -> Iterator[tuple[SSAValue, QuantParams]]:
