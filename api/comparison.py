@@ -8,12 +8,15 @@ from qopt.api.quantization import Model, source_of
 from qopt.compare.comparer import compare_models
 from qopt.compare.report import Comparison
 from qopt.compare.subjects import Subject
+from qopt.dialects.context import make_context
 from qopt.dialects.errors import QoptError
 from qopt.dialects.qdq import AffineOp
 from qopt.formats import files
 from qopt.formats.flatbuffer import TFLITE_IDENTIFIER
 from qopt.passes.calibration.preparation import make_runnable, quantized_op
 from qopt.passes.simulation.execution import simulated, with_named_ports
+from qopt.passes.state.initialize_variables import InitializeVariablesPass
+from qopt.passes.support import edit
 from qopt.runtime.data import Data
 from qopt.runtime.engines import RUNTIME_NAMES
 from qopt.runtime.objective import Objective
@@ -52,7 +55,9 @@ def compare(
         reference = simulated(reference) if subject.why_simulated else subject.module
     module, flatbuffer = _load(quantized, "second model")
     # A model file is never simulated, so that one which does not run cannot pass for one that does.
-    if flatbuffer is not None and flatbuffer[4:8] == TFLITE_IDENTIFIER:
+    count = len(edit.ops_in(module))
+    InitializeVariablesPass().apply(make_context(), module)  # A model for an NPU leaves that to TFLite Micro.
+    if flatbuffer is not None and flatbuffer[4:8] == TFLITE_IDENTIFIER and len(edit.ops_in(module)) == count:
         tested = Subject(module, bytes(flatbuffer))
     else:
         tested = Subject.of(module, may_simulate=flatbuffer is None and runtime is None)
