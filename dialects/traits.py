@@ -15,6 +15,8 @@ Trait = TypeVar("Trait", bound=OpTrait)
 
 KEEP_FLOAT = "qopt.keep_float"
 """The attribute of an op that is to stay float, and its constants with it."""
+FUSED, INNER, LAST = "qopt.fused", "inner", "last"
+"""The attribute of the ops that are to become one table, and its values. Only the last op's result is rounded."""
 
 
 @dataclass_transform(frozen_default=True)
@@ -52,12 +54,20 @@ def keeps_float(op: Operation | None) -> bool:
     return op is not None and KEEP_FLOAT in op.attributes
 
 
+def is_fused(op: Operation | None) -> bool:
+    return op is not None and FUSED in op.attributes
+
+
+def is_unrounded(op: Operation | None) -> bool:
+    return op is not None and getattr(op.attributes.get(FUSED), "data", None) == INNER
+
+
 def trait(op: Operation, kind: type[Trait]) -> Trait | None:
     """The trait of this kind that `op` has, if any. Unlike `op.get_trait`, this takes constant time.
 
-    An op marked `KEEP_FLOAT` has no `QuantizationTrait`, which is how passes come to leave it alone.
+    An op marked `KEEP_FLOAT` or `FUSED` has no `QuantizationTrait`, which is how passes come to leave it alone.
     """
-    if op.attributes and keeps_float(op) and issubclass(kind, QuantizationTrait):
+    if op.attributes and (keeps_float(op) or is_fused(op)) and issubclass(kind, QuantizationTrait):
         return None
     return cast("Trait | None", _class_trait(type(op), kind))
 

@@ -39,8 +39,12 @@ def whole(episodes: Iterable[Episode]) -> Trial:
 class Evaluator:
     """Runs no model twice on the same episode and runtime."""
 
-    def __init__(self, workers: Workers, reference: bytes, schedule: Schedule, objective: Objective) -> None:
+    def __init__(
+        self, workers: Workers, reference: bytes, schedule: Schedule, objective: Objective, runtime: Runtime = "xnnpack"
+    ) -> None:
+        """`runtime` is what runs the reference."""
         self.workers, self._reference, self.schedule = workers, reference, schedule
+        self._runtime: Runtime = runtime
         self.objective = objective.bound_to(schedule.entries, schedule.scored)
         self._wanted: dict[Episode, _Wanted] = {}
         self._sums: dict[tuple[bytes, Runtime], dict[Episode, _Sums]] = {}
@@ -48,7 +52,9 @@ class Evaluator:
     @cached_property
     def plain(self) -> "Evaluator":
         """One that goes by signal to error, for checks that have nothing to do with the user's metric."""
-        return Evaluator(self.workers, self._reference, self.schedule, Objective()) if self.objective.metric else self
+        if not self.objective.metric:
+            return self
+        return Evaluator(self.workers, self._reference, self.schedule, Objective(), self._runtime)
 
     def errors(self, model: bytes, trial: Trial, runtime: Runtime = "xnnpack") -> Errors:
         return self.start(model, trial, runtime, self.workers.count)()
@@ -86,7 +92,7 @@ class Evaluator:
 
     def _run_reference(self, episodes: list[Episode]) -> None:
         workers, shares = self.workers, _shared_out(episodes, self.workers.count)
-        job = self._reference, self.schedule, self.objective, workers.folder
+        job = self._reference, self.schedule, self._runtime, self.objective, workers.folder
         pending = (workers.start(_record, *job, share) for share in shares)
         for share, outputs in zip(shares, wait_all(pending), strict=True):
             self._wanted.update(zip(share, outputs, strict=True))
@@ -118,9 +124,9 @@ def _shared_out(episodes: list[Episode], count: int) -> list[list[Episode]]:
 
 
 def _record(
-    model: bytes, schedule: Schedule, objective: Objective, folder: str, episodes: Sequence[Episode]
+    model: bytes, schedule: Schedule, runtime: Runtime, objective: Objective, folder: str, episodes: Sequence[Episode]
 ) -> list[_Wanted]:
-    runner, spool = Runner(model, schedule), Spool(folder)
+    runner, spool = Runner(model, schedule, runtime), Spool(folder)
     recorded: list[_Wanted] = []
     for episode in episodes:
         recorded.append(wanted := _Wanted([], {}))

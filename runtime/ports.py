@@ -118,10 +118,15 @@ def _like(ports: list[Port], original: list[Port], optional: Collection[str], si
     else:
         matches = [port for port in original if len(ports) == len(original) or port.name not in optional]
     is_whole = all(port in matches or port.name in optional for port in original)
-    if not is_whole or [port.shape for port in ports] != [port.shape for port in matches]:
+    if not is_whole or len(ports) != len(matches) or not all(map(_may_be_one_shape, ports, matches)):
         first, second = (", ".join(f"{port} {list(port.shape)}" for port in both) for both in (original, ports))
         raise QoptError(f"the models' {side} differ: {first} against {second}; give two forms of one model")
     return [port._replace(name=match.name) for port, match in zip(ports, matches, strict=True)] + added
+
+
+def _may_be_one_shape(port: Port, other: Port) -> bool:
+    sizes = zip(port.declared_shape, other.declared_shape, strict=False)
+    return len(port.shape) == len(other.shape) and all(one == two or -1 in (one, two) for one, two in sizes)
 
 
 def _ports(details: list[dict[str, Any]], aliases: list[str] | None = None) -> list[Port]:

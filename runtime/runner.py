@@ -122,7 +122,8 @@ class Runner:
             return Micro(self._model, [port.index for port in main.inputs], [port.index for port in main.outputs])
         engine = LiteRT(self._model, self._runtime)
         for entry in self.entries:
-            engine.allocate(entry.subgraph, {})
+            if not _is_resizable(entry.inputs):  # The others wait for data, as they may not run at the declared size.
+                engine.allocate(entry.subgraph, {})
         return engine
 
     def _steps(
@@ -142,7 +143,8 @@ class Runner:
             if source in given
         ]
         growing = [port for port in states if -1 in port.declared_shape]
-        self._resize(engine, entry, {port: feeds[port.name].shape[1:] for port in entry.inputs if port not in states})
+        shapes = {port: feeds[port.name].shape[1:] for port in entry.inputs if port not in states}
+        self._resize(engine, entry, shapes | {port: state[port.name].shape for port in growing})
         while True:
             if growing:
                 self._resize(engine, entry, {port: state[port.name].shape for port in growing})
@@ -160,9 +162,13 @@ class Runner:
 
     def _resize(self, engine: Engine, entry: Entry, shapes: Mapping[Port, tuple[int, ...]]) -> None:
         wanted = {(entry.subgraph, port.index): shape for port, shape in shapes.items()}
-        if any(self._shapes.get((entry.subgraph, port.index), port.shape) != shape for port, shape in shapes.items()):
+        if _is_resizable(entry.inputs) and not wanted.items() <= self._shapes.items():
             engine.allocate(entry.subgraph, {index: shape for (_, index), shape in wanted.items()})
             self._shapes |= wanted
+
+
+def _is_resizable(ports: Iterable[Port]) -> bool:
+    return any(-1 in port.declared_shape for port in ports)
 
 
 def entries_of(model: bytes) -> list[Entry]:

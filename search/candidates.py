@@ -1,6 +1,9 @@
 """Writes a plan into the IR, as statistics and constants, and has `-integer-pipeline` make a model of it."""
 
+from collections.abc import Collection
+
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import Operation
 
 from qopt.dialects.context import make_context
 from qopt.passes.analysis.graph import Copy
@@ -8,16 +11,17 @@ from qopt.passes.integer_pipeline import IntegerPipelinePass
 from qopt.passes.scales.merge_layers import MergeLayersPass
 from qopt.passes.scales.plan import Plan
 from qopt.passes.scales.recorded import write_statistics
+from qopt.search.doubling import double
 from qopt.search.summary import OnStage
 from qopt.search.variant import Variant
 from qopt.search.weights import WeightRounder
 
 
 class Builder:
-    """Builds plans for one variant."""
+    """Builds plans for one variant. Each `doubled` layer gets a second, for what its weights lose in rounding."""
 
-    def __init__(self, variant: Variant) -> None:
-        self.variant, self._rounder = variant, WeightRounder(variant)
+    def __init__(self, variant: Variant, doubled: Collection[Operation] = ()) -> None:
+        self.variant, self.doubled, self._rounder = variant, doubled, WeightRounder(variant, doubled)
 
     def build(self, plan: Plan, on_stage: OnStage | None = None) -> ModuleOp:
         variant, options = self.variant, self.variant.options
@@ -27,7 +31,10 @@ class Builder:
         # With nothing chosen, the statistics are those that `-calibrate` writes.
         is_chosen = variant.config.methods or options.without or plan.ranges or plan.wide or plan.narrow
         recorded = plan.to_statistics() if is_chosen else variant.groups.recorded
-        write_statistics({copy.values[value]: record for value, record in recorded.items()})
+        recorded = {copy.values[value]: record for value, record in recorded.items()}
+        for op in self.doubled:
+            double(copy.ops[op], recorded)
+        write_statistics(recorded)
         if on_stage:
             on_stage("calibrated", copy.module)
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Literal, get_args
 
 Method = Literal[
-    "restructure", "merge", "align", "unpack", "equalize", "ranges", "search", "rounding", "bias", "headroom"
+    "restructure", "merge", "align", "unpack", "equalize", "ranges", "search", "rounding", "bias", "headroom", "double"
 ]
 METHODS: frozenset[Method] = frozenset(get_args(Method))
 
@@ -68,6 +68,10 @@ class SearchConfig:
     """An error this far below the target is not worth a search."""
     heavily_cut: float = 4
     """A group whose 8-bit range is this many times narrower than its values may be short of levels at 16 too."""
+
+    doubled_share: float = 0.1
+    least_doubled: int = 1024
+    """At int16, so many weights may get a second layer, or that share of all. To reach the target, any may."""
 
     def uses(self, method: Method) -> bool:
         return method in self.methods

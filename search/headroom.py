@@ -19,22 +19,27 @@ class Reach(NamedTuple):
     """What other data will most likely stay within."""
     usual: Range
     """What most parts of the data go beyond."""
+    likely: Range
+    """What the tensor as a whole will stay within, were its channels alike, with no spare bit at 16."""
 
 
 def reach_of(variant: Variant, group: Group, bits: int) -> Reach:
     watched = [variant.statistics[value] for value in group.values if value in variant.statistics]
-    low, high = widest_range(group, bits)
-    below = _one_side(-low, [-found.least for found in watched], variant.config)
-    above = _one_side(high, [found.greatest for found in watched], variant.config)
-    safe = (-below[0], above[0]) if variant.config.uses("headroom") else (low, high)
-    return Reach(safe, (-below[1], above[1]))
+    (low, high), (least, greatest) = widest_range(group, bits), group.observed
+    below = _one_side(-low, -least, [-found.least for found in watched], variant.config)
+    above = _one_side(high, greatest, [found.greatest for found in watched], variant.config)
+    safe, usual, likely = ((-down, up) for down, up in zip(below, above, strict=True))
+    return Reach(safe if variant.config.uses("headroom") else (low, high), usual, likely if bits == 16 else safe)
 
 
-def _one_side(edge: float, extremes: list[np.ndarray], config: SearchConfig) -> tuple[float, float]:
-    seen = max((float(array.max()) for array in extremes), default=0)
-    likely = max((float(likely_peaks(array, config).max()) for array in extremes), default=0)
-    usual = max((_median(array.reshape(len(array), -1).max(1, initial=0)) for array in extremes), default=0)
-    return edge + min(max(likely, 0) - max(seen, 0), edge), config.usual_share * float(usual)
+def _one_side(edge: float, observed: float, extremes: list[np.ndarray], config: SearchConfig) -> tuple[float, ...]:
+    def excess(arrays: list[np.ndarray]) -> float:
+        seen = max((float(array.max(initial=0)) for array in arrays), default=0)
+        return max([0, *(float(likely_peaks(array, config).max()) for array in arrays)]) - seen
+
+    peaks = [array.reshape(len(array), -1).max(1, initial=0) for array in extremes]
+    usual = config.usual_share * float(max(map(_median, peaks), default=0))
+    return edge + min(excess(extremes), edge), usual, observed + min(excess(peaks), observed)
 
 
 def likely_peaks(greatest: np.ndarray, config: SearchConfig) -> np.ndarray:

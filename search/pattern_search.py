@@ -2,7 +2,7 @@
 
 from collections.abc import Generator, Sequence
 
-from qopt.passes.scales.recorded import Range
+from qopt.passes.scales.recorded import Range, span
 from qopt.search.config import SearchConfig
 from qopt.search.headroom import Reach
 
@@ -38,9 +38,12 @@ class PatternSearch:
             self.proposal = None
 
     def _propose(self, moves: Sequence[tuple[tuple[int, ...], int]], stride: float) -> Generator[Ranges, float, None]:
-        # The first error came from a smaller sample, so it cannot be compared with those to come.
-        self.error = yield self.ranges
-        tried = {_key(self.ranges)}
+        # Ranges that cost enough to be searched give up any spare bit. The first error came from a smaller sample, so
+        # it cannot be compared with those to come.
+        pairs = zip(self.ranges, self._reaches, strict=True)
+        likely = tuple(min(edges, reach.likely, key=span) for edges, reach in pairs)
+        self.error = yield likely
+        self.ranges, tried = likely, {_key(likely)}
         for halving in range(self._config.halvings):
             for sides, direction in moves:
                 octaves = direction * stride / 2**halving

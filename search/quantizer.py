@@ -125,7 +125,7 @@ def _check(search: Search, candidate: Candidate, finished: Finished | None = Non
 
 
 def _measure(search: Search, finished: Finished, trial: Trial) -> Accuracy:
-    return verification.measure(finished.runnable, trial, search.options.device, search.calibration.evaluator)
+    return verification.measure(finished.runnable, trial, search.options.device, search.calibration.judge)
 
 
 def _summary(checked: _Checked, original: ModuleOp, size: int, options: Options) -> Summary:

@@ -3,7 +3,8 @@
 from collections import deque
 from collections.abc import Sequence
 
-from qopt.dialects.traits import FixedOutput, Linear, Pointwise, trait
+from qopt.dialects.traits import FixedOutput, Linear, Pointwise, is_fused, trait
+from qopt.passes.analysis.expressions import result_of
 from qopt.passes.calibration.calibration import Calibration
 from qopt.passes.calibration.simulation import with_rounding
 from qopt.passes.scales.groups import Group
@@ -117,6 +118,6 @@ class RangeSearch:
         # In float, the reciprocal of an input that was rounded to zero is infinite. An integer kernel saturates.
         for op in [user for value in rounded for user in edit.users(value)]:
             is_unbounded = trait(op, Pointwise) and not trait(op, Linear) and not trait(op, FixedOutput)
-            if is_unbounded and (after := variant.groups.of.get(op.results[0])):
-                rounded.setdefault(op.results[0], range_params(after.observed, 16))
+            if (is_unbounded or is_fused(op)) and (after := variant.groups.of.get(result := result_of(op))):
+                rounded.setdefault(result, range_params(after.observed, 16))
         return with_rounding(variant.module, rounded)

@@ -8,7 +8,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
 from qopt.dialects.tensors import is_float, shape_of
-from qopt.dialects.tfl import AddOp, LogisticOp, MulOp, SubOp
+from qopt.dialects.tfl import AbsOp, AddOp, LogisticOp, MulOp, SubOp
 from qopt.dialects.traits import FixedOutput, Linear, trait
 from qopt.passes.analysis.affine_ops import as_affine
 from qopt.passes.analysis.graph import is_activation, is_mover
@@ -16,6 +16,7 @@ from qopt.passes.analysis.layers import Layer
 from qopt.passes.calibration.taps import Observations
 from qopt.passes.scales.recorded import span, union
 from qopt.passes.support import edit
+from qopt.passes.support.keep_float import unmarked_ops
 
 
 class Sum(NamedTuple):
@@ -62,6 +63,12 @@ def merged_inputs(sums: list[Sum]) -> Iterator[list[SSAValue]]:
     for sharing in by_weights.values():
         for side in (0, 1):
             yield [total.layers[side].input for total in sharing]
+
+
+def magnitudes(module: ModuleOp) -> list[tuple[SSAValue, SSAValue]]:
+    """Under its operand's scale, an absolute value is not rounded again."""
+    pairs = [(op.x, op.output) for op in unmarked_ops(module) if isinstance(op, AbsOp)]
+    return [pair for pair in pairs if all(map(is_activation, pair))]
 
 
 def packed_tensors(module: ModuleOp) -> Iterator[list[SSAValue]]:

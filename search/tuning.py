@@ -4,7 +4,8 @@ Minimum and maximum on the graph as it came is the first candidate. Each variant
 another: its ranges are searched by simulation, and its weights are rounded for the data. If none beats the first, one
 without headroom is added, since headroom only costs on the data itself. All are run on a sample of the data, and the
 one whose worst output is best wins. If widths are mixed and it misses the goal, groups are widened to 16 bits, those
-that remove most error for their cost first, until it does not.
+that remove most error for their cost first, until it does not. At int16, the layers whose weights cost most are
+doubled.
 """
 
 from bisect import bisect_left
@@ -17,8 +18,8 @@ from xdsl.dialects.builtin import ModuleOp
 from qopt.dialects.context import make_context
 from qopt.formats.flatbuffer import export_model
 from qopt.passes.analysis.graph import Copy
+from qopt.passes.analysis.layers import Layer
 from qopt.passes.calibration.calibration import Calibration
-from qopt.passes.calibration.preparation import expand
 from qopt.passes.cleanup.cse import CsePass
 from qopt.passes.restructure.condition_arithmetic import ConditionArithmeticPass
 from qopt.passes.restructure.fold_into_layers import FoldIntoLayersPass
@@ -27,10 +28,12 @@ from qopt.passes.restructure.stage_normalizations import StageNormalizationsPass
 from qopt.passes.scales.groups import Group
 from qopt.passes.scales.plan import Plan
 from qopt.passes.scales.recorded import span
+from qopt.passes.spectral.fuse_functions import FuseFunctionsPass
 from qopt.passes.state.separate_accesses import SeparateAccessesPass
 from qopt.runtime.evaluator import whole
 from qopt.runtime.objective import decibels
 from qopt.runtime.workers import Pending
+from qopt.search import doubling
 from qopt.search.candidates import Builder
 from qopt.search.config import SearchConfig
 from qopt.search.equalization import equalized
@@ -60,9 +63,10 @@ class Search:
     def __init__(self, module: ModuleOp, calibration: Calibration, options: Options) -> None:
         self.calibration, self.options, self._config = calibration, options, options.config
         self.expanded = Copy.of(module).module
-        keep_float, is_streaming = options.keep_float or "", calibration.is_streaming
-        expand(self.expanded, options.device, options.widths, keep_float, options.allow_float, is_streaming)
+        calibration.expand(self.expanded, options.widths, options.keep_float or "", options.allow_float)
         self._restructured = self._restructure() if self._config.methods else None
+        for graph in filter(None, (self.expanded, self._restructured)):
+            FuseFunctionsPass(options.target, options.widths).apply(make_context(), graph)
         seconds = self._config.judging_seconds if "headroom" not in options.without else 0
         self.observed = calibration.observe(self.expanded, options.widths, self._restructured, seconds)
         self._range_searches: dict[tuple[Variant, int], RangeSearch] = {}
@@ -70,6 +74,8 @@ class Search:
     def best(self, goal: float) -> Candidate:
         """The cheapest candidate found that reaches `goal`, in dB, or else the most accurate."""
         ranked = self._ranked
+        if self.options.activations == "int16" and self._config.uses("double"):
+            return self._with_doubled_layers(ranked, goal)
         if self.options.activations != "mixed" or self.score(ranked[0]) >= goal:
             return ranked[0]
         # Even if minimum and maximum wins at 8 bits, only a tuned variant has well-rounded weights to offer at 16.
@@ -145,7 +151,7 @@ class Search:
                 SeparateAccessesPass(),
             ]
             if 16 in self.options.widths:  # At 8 bits a second stage would only add ops.
-                steps.insert(0, StageNormalizationsPass())
+                steps.insert(1, StageNormalizationsPass())
             for step in steps:
                 step.apply(make_context(), module)
         keeps_pins = not self.options.pin or values_by_name(module).keys() >= self.options.pin.keys()
@@ -188,6 +194,22 @@ class Search:
         troubled = [group for group, share in shares.items() if share > negligible and variant.is_free(group, 16)]
         search.measure([g for g in troubled if config.heavily_cut * span(plan.range(g, 8)) < span(g.observed)])
         return search.refine(negligible)
+
+    def _with_doubled_layers(self, ranked: list[Candidate], goal: float) -> Candidate:
+        start = next(each for each in ranked if each.builder.variant.config.methods)
+        variant, config, reached = start.builder.variant, self._config, self.score(ranked[0])
+        layers = [layer for op in variant.groups.ops if (layer := Layer.of(op)) and start.plan.op_bits(op) == 16]
+        total = sum(layer.weights.size for layer in layers)
+        budget = total if reached < goal else max(config.doubled_share * total, config.least_doubled)
+        layers = [layer for layer in layers if layer.weights.size <= budget][: self.samples.screening_runs]
+        evaluator, trial = self.calibration.evaluator, self.samples.screening[0]
+        errors = [(layer, doubling.rounding_error(variant.module, layer, evaluator, trial)) for layer in layers]
+        least = 10 ** (-(reached + config.negligible_db) / 10)
+        if chosen := doubling.layers_to_double(errors, budget, least):
+            doubled = Candidate.of(Builder(variant, chosen), start.plan)
+            if self.score(doubled) > reached + config.worth_slower_db:
+                return doubled
+        return ranked[0]
 
     def _widen(self, start: Candidate, goal: float) -> Candidate:
         variant, shares = start.builder.variant, self.shares(start)

@@ -19,6 +19,7 @@ class Variant:
         tied = list(ties.merged_inputs(self.sums))
         if config.uses("align"):
             tied += ties.gated_updates(module, statistics, config.grid_slack)
+            tied += ties.magnitudes(module) if 16 in options.widths else []
         if "unpack" in options.without:
             tied += ties.packed_tensors(module)
         recorded = {value: Recorded(range_) for value, range_ in ranges_of(module, statistics).items()}
@@ -40,5 +41,5 @@ class Variant:
 
     def is_free(self, group: Group, bits: int) -> bool:
         """Whether the group's range is there to be chosen."""
-        is_derived = bits == 8 and (group.image or group in self.partial_sums)
+        is_derived = bits == 8 and (group.image or group.trained or group in self.partial_sums)
         return not (group.fixed or is_derived) and span(group.observed) > 0

@@ -1,6 +1,6 @@
 """Rounds each layer's weights for the sake of its output on the data, and corrects its bias."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -39,11 +39,10 @@ class _Rounded(NamedTuple):
 class WeightRounder:
     """Rounds a set of weights once, however many steps or plans share it."""
 
-    def __init__(self, variant: Variant) -> None:
+    def __init__(self, variant: Variant, skipped: Collection[Operation] = ()) -> None:
         self._variant, self._config = variant, variant.config
-        self._layers = [
-            layer for op in variant.groups.ops if (layer := Layer.of(op)) and layer.input in variant.groups.of
-        ]
+        layers = (Layer.of(op) for op in variant.groups.ops if op not in skipped)
+        self._layers = [layer for layer in layers if layer and layer.input in variant.groups.of]
         self._rounded: dict[Hashable, _Rounded] = {}
         self._input_errors: dict[tuple[SSAValue, QuantParams], np.ndarray] = {}
 

@@ -32,6 +32,7 @@ class Form(Enum):
     PADDED_SPACE_TO_BATCH = auto()
     RUN_TIME_STRIDED_SLICE = auto()
     REDUCE_ANY = auto()
+    INT64 = auto()
     MOVED_INTEGERS = auto()
     """EXPAND_DIMS, GATHER or TILE of masks and indices."""
 

@@ -19,6 +19,7 @@ PORTABLE_KERNELS = Target(
             Form.PADDED_SPACE_TO_BATCH,
             Form.RUN_TIME_STRIDED_SLICE,
             Form.REDUCE_ANY,
+            Form.INT64,
             Form.MOVED_INTEGERS,
             Form.RECENT_KERNELS,
         )

@@ -245,7 +245,7 @@ MOVEMENT = [
 # LiteRT's converter quantizes these too, though no runtime has an int8 kernel that minds the zero point.
 CONVERTER_ONLY = [
     OpSpec("scatter_nd", "indices:1+ updates:1+ shape", Quantizable(), MOVES, gives_elements_of(1)),
-    OpSpec("fake_quant", "input", Quantizable()),
+    OpSpec("fake_quant", "input", Quantizable(), MOVES_UNCHECKED),
     OpSpec("matrix_diag", "input:1+", Quantizable(), keeps_elements),
     OpSpec("one_hot", "indices depth on_value off_value", Quantizable()),
     OpSpec("reverse_sequence", "input seq_lengths:1", Quantizable(), keeps_elements),

@@ -11,7 +11,7 @@ from xdsl.ir import Operation, SSAValue
 from qopt.dialects.quant import params_of
 from qopt.dialects.tensors import is_float
 from qopt.dialects.tfl import AssignVariableOp, IfOp, ReadVariableOp, WhileOp, YieldOp, constant_value
-from qopt.dialects.traits import FixedOutput, Pointwise, SameScale, trait
+from qopt.dialects.traits import FixedOutput, Pointwise, SameScale, is_unrounded, trait
 from qopt.passes.support import edit
 
 _CONDUITS = AssignVariableOp, ReadVariableOp, WhileOp, IfOp, YieldOp, CallOp, FuncOp, ReturnOp
@@ -40,8 +40,8 @@ def real_constant(value: SSAValue) -> np.ndarray | None:
 
 
 def is_activation(value: SSAValue) -> bool:
-    """Whether `value` is float32 and computed at run time."""
-    return is_float(value.type) and not is_constant(value)
+    """Whether `value` is float32, computed at run time, and not within a fused function."""
+    return is_float(value.type) and not is_constant(value) and not is_unrounded(edit.producer(value))
 
 
 def is_probability_output(op: Operation, entries: Collection[Operation]) -> bool:

@@ -8,9 +8,9 @@ from xdsl.passes import ModulePass
 
 from qopt.dialects.errors import QoptError, emit
 from qopt.passes.calibration.calibration import Calibration
-from qopt.passes.calibration.preparation import expand
 from qopt.passes.calibration.taps import ranges_of
 from qopt.passes.scales.recorded import Recorded, write_statistics
+from qopt.passes.spectral.fuse_functions import FuseFunctionsPass
 from qopt.runtime.objective import Objective
 from qopt.runtime.progress import Progress
 from qopt.runtime.workers import Workers
@@ -50,7 +50,8 @@ class CalibratePass(ModulePass):
         ports = _pairs(self.ports, "port", "NAME=TYPE:SCALE:ZERO_POINT")
         with Workers() as workers:
             calibration = Calibration(op, self.data, state, target, Objective(), workers, Progress(), ports)
-            expand(op, target, self.widths, self.keep_float, self.allow_float, calibration.is_streaming)
+            calibration.expand(op, self.widths, self.keep_float, self.allow_float)
+            FuseFunctionsPass(self.target, self.widths).apply(ctx, op)
             statistics = calibration.observe(op, self.widths).plain
         write_statistics({value: Recorded(range_) for value, range_ in ranges_of(op, statistics).items()})
         for note in calibration.notes:

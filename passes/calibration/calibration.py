@@ -11,12 +11,13 @@ from qopt.dialects.context import make_context
 from qopt.passes.analysis.states import find_states
 from qopt.passes.calibration import coverage, growth
 from qopt.passes.calibration.masked_logits import without_masks
-from qopt.passes.calibration.preparation import make_runnable
+from qopt.passes.calibration.preparation import legalize, make_runnable, restore_floats, simplify
 from qopt.passes.calibration.schedule import open_job
 from qopt.passes.calibration.static_shapes import at_declared_shapes, fix_shapes
-from qopt.passes.calibration.taps import Observations, Tapped
+from qopt.passes.calibration.taps import Observations, Tapped, ranges_of
 from qopt.passes.devices.fix_shapes import FixShapesPass
 from qopt.passes.devices.ports import mark_ports
+from qopt.passes.spectral.take_roots import needs_ranges, take_roots
 from qopt.runtime.data import Data
 from qopt.runtime.dataset import Episode, read_sequences, total_steps
 from qopt.runtime.evaluator import Evaluator
@@ -56,8 +57,9 @@ class Calibration:
         progress: Progress,
         ports: Mapping[str, str] | None = None,
     ) -> None:
-        self._module, self.workers, self.progress = module, workers, progress
+        self._module, self._target, self.workers, self.progress = module, target, workers, progress
         make_runnable(module, workers)
+        shipped = restore_floats(module)
         self.reference, schedule, self._pieces, self.pairs, self.notes = open_job(module, data, state, workers)
         mark_ports(module, ports or {}, target)
         if Form.DYNAMIC_SHAPES in target.avoids and fix_shapes(module, workers):
@@ -67,11 +69,12 @@ class Calibration:
         # Quantizing may move any state into variables.
         self.schedule = schedule._replace(has_variables=bool(self._states))
         self.evaluator = Evaluator(workers, self.reference, self.schedule, objective)
-        if (
-            not target.resizes
-            and Form.DYNAMIC_SHAPES in target.avoids
-            and self._keeps_declared_shapes(schedule.entries)
-        ):
+        # A search sees small errors best against the graph that it works on, but results answer to the user's model.
+        self.judge = Evaluator(workers, shipped, self.schedule, objective, "builtin") if shipped else self.evaluator
+        resizes = target.resizes and any(
+            -1 in port.declared_shape for entry in schedule.entries for port in entry.inputs
+        )
+        if Form.DYNAMIC_SHAPES in target.avoids and not resizes and self._keeps_declared_shapes(schedule.entries):
             FixShapesPass().apply(make_context(), module)  # Most rewrites for speed need static shapes.
 
     def _keeps_declared_shapes(self, entries: list[Entry]) -> bool:
@@ -125,6 +128,16 @@ class Calibration:
             statistics = list(map(_merged, statistics, self._watch(tapped, [long_stream.episode])))
         for_search = without_masks(tuned, statistics[1]) if tuned else {}
         return Observed(without_masks(plain, _merged(statistics[0], rest)), for_search, seen, held_out, long_stream)
+
+    def expand(self, module: ModuleOp, widths: Sequence[int], keep_float: str, allow_float: bool) -> None:
+        """Leaves every op either able to run in integers or marked to stay float."""
+        simplify(module, self._target, keep_float)
+        ranges = {}
+        if 16 in widths and needs_ranges(module):  # This first look leaves out what a search would hold out.
+            [statistics] = self._watch([Tapped(module, for_search=False)], _split(self.episodes)[0])
+            ranges = ranges_of(module, statistics)
+        take_roots(module, ranges)
+        legalize(module, self._target, widths, allow_float, self.is_streaming)
 
     def _watch(self, tapped: list[Tapped], episodes: list[Episode]) -> list[Observations]:
         return wait_all(each.start(self.workers, self.schedule, episodes) for each in tapped)

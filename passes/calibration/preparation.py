@@ -9,10 +9,17 @@ from xdsl.ir import Operation
 from qopt.dialects.context import make_context
 from qopt.dialects.errors import QoptError
 from qopt.dialects.quant import params_of
+from qopt.dialects.tensors import is_float
+from qopt.dialects.tfl import DequantizeOp, QuantizeOp
 from qopt.formats.flatbuffer import export_model
-from qopt.passes.analysis.graph import is_constant
+from qopt.passes.analysis.graph import is_activation, is_constant, is_mover
+from qopt.passes.analysis.partition import Partition
+from qopt.passes.analysis.states import find_states
 from qopt.passes.cleanup.canonicalize import CanonicalizePass
 from qopt.passes.cleanup.cse import CsePass
+from qopt.passes.converted.declutter import DeclutterPass
+from qopt.passes.converted.narrow_integers import NarrowIntegersPass
+from qopt.passes.converted.restore_floats import RestoreFloatsPass
 from qopt.passes.legalize.expand_for_integer import ExpandForIntegerPass
 from qopt.passes.legalize.recover_slice_updates import RecoverSliceUpdatesPass
 from qopt.passes.scales.constraints import custom_code
@@ -24,15 +31,13 @@ from qopt.passes.support import edit
 from qopt.passes.support.keep_float import computes_floats, keeps_float, mark_float, matching_ops, operator_name
 from qopt.runtime.runner import RuntimeRefusal, run_on_blanks
 from qopt.runtime.workers import Workers
-from qopt.targets import LITERT, Target
+from qopt.targets import LITERT, Form, Target
 
 _MOST_LISTED = 8
 
 
 def make_runnable(module: ModuleOp, workers: Workers) -> None:
-    """Checks that the model is float and that LiteRT has its ops, and gives every variable an initial value."""
-    if op := quantized_op(module):
-        raise QoptError(f"the model is already quantized at {op.name}; start from the float model", op)
+    """Checks that LiteRT has the model's ops, and gives every variable an initial value."""
     take_statistics(module)
     for step in (InitializeVariablesPass(), RecoverSliceUpdatesPass(), SeparateAccessesPass()):
         step.apply(make_context(), module)
@@ -42,9 +47,25 @@ def make_runnable(module: ModuleOp, workers: Workers) -> None:
 def quantized_op(module: ModuleOp) -> Operation | None:
     """The first op that computes with quantized values. One that only widens a constant does not count."""
     for op in edit.ops_in(module):
-        if any(params_of(value.type) for value in op.operands) and not (op.results and is_constant(op.results[0])):
+        if any(params_of(value.type) for value in op.operands) and not _widens_constant(op):
             return op
     return None
+
+
+def _widens_constant(op: Operation) -> bool:
+    return bool(op.results) and is_constant(op.results[0])
+
+
+def restore_floats(module: ModuleOp) -> bytes | None:
+    """Makes a partly quantized model float. Returns it as it was, if its kernels rounded in ways that are now lost."""
+    shipped = None
+    if op := quantized_op(module):
+        computing = [inner for inner in float_ops(module) if not isinstance(inner, QuantizeOp | DequantizeOp)]
+        if not computing and not any(is_float(state.values[0].type) for state in find_states(module)):
+            raise QoptError(f"the model is already quantized at {op.name}, with nothing left in float", op)
+        shipped = bytes(export_model(module))
+    RestoreFloatsPass().apply(make_context(), module)
+    return shipped
 
 
 def _check_custom_ops(module: ModuleOp, workers: Workers) -> None:
@@ -68,18 +89,37 @@ def _check_custom_ops(module: ModuleOp, workers: Workers) -> None:
                 ) from None
 
 
-def expand(
-    module: ModuleOp, target: Target, widths: Sequence[int], keep_float: str, allow_float: bool, streaming: bool
-) -> None:
-    """Leaves every op either able to run in integers or marked to stay float."""
+def simplify(module: ModuleOp, target: Target, keep_float: str) -> None:
+    """Marks the ops that the user wants float, and clears a converter's clutter from among the rest."""
     mark_float(matching_ops(module, keep_float))
+    for step in (DeclutterPass(), CanonicalizePass()):
+        step.apply(make_context(), module)
+    if Form.INT64 in target.avoids:
+        NarrowIntegersPass().apply(make_context(), module)
+
+
+def legalize(module: ModuleOp, target: Target, widths: Sequence[int], allow_float: bool, streaming: bool) -> None:
+    """Leaves every op either able to run in integers or marked to stay float."""
     ExpandForIntegerPass(target.name, tuple(widths), streaming).apply(make_context(), module)
     for step in (CanonicalizePass(), CsePass()):
         step.apply(make_context(), module)
-    stuck = [op for op in float_ops(module) if not integer_widths(op, target)]
+    stuck = [op for op in float_ops(module) if not integer_widths(op, target) and not _widens_constant(op)]
     if stuck and not allow_float:
         raise QoptError(_refusal(stuck, target), stuck[0])
     mark_float(stuck)
+    _keep_moves_float(module)
+
+
+def _keep_moves_float(module: ModuleOp) -> None:
+    """Data that is only moved from float ops to float ops would be rounded for nothing."""
+    movers = Partition[Operation]()
+    for op in filter(is_mover, float_ops(module)):
+        movers.join(op, *(source for source in map(edit.producer, op.operands) if source and is_mover(source)))
+    for part in movers.parts():
+        sources = [edit.producer(value) for op in part for value in op.operands if is_activation(value)]
+        users = [user for op in part for result in op.results for user in edit.users(result)]
+        if all(keeps_float(other) or other in part for other in (*sources, *users)):
+            mark_float(part)
 
 
 def float_ops(module: ModuleOp) -> list[Operation]:

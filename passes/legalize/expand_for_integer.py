@@ -12,10 +12,11 @@ from xdsl.passes import ModulePass
 
 from qopt.dialects.errors import QoptError
 from qopt.dialects.quant import params_of
-from qopt.dialects.tensors import is_absent, is_float
+from qopt.dialects.tensors import is_absent, is_float, shape_of
 from qopt.dialects.tfl import DequantizeOp, SVDFOp, TflOp, UnidirectionalSequenceLSTMOp, constant_value, interface
 from qopt.dialects.traits import Recurrent, SameScale, StateOperands, Weighted, keeps_float, trait
-from qopt.passes.analysis.layers import ACTIVATION, Layer, bias_operand, channels, set_constant
+from qopt.passes.analysis.layers import ACTIVATION, bias_operand, channels, set_constant
+from qopt.passes.analysis.trained import WEIGHTS, exact_weights
 from qopt.passes.cleanup.tidy import erase_dead_ops
 from qopt.passes.legalize import cells
 from qopt.passes.legalize.avoided_forms import AVOIDED
@@ -36,9 +37,12 @@ _FORGETFUL = (
 
 
 def _restore_constant(op: DequantizeOp) -> None:
-    """dequantize(constant)  becomes  a float32 constant"""
+    """dequantize(constant)  becomes  a float32 constant, unless layers can take its integers as they are"""
     stored, params = constant_value(op.input), params_of(op.input.type)
-    if stored is not None:
+    is_weights = (
+        stored is not None and params and params.storage == WEIGHTS and exact_weights(op.output, stored, params)
+    )
+    if stored is not None and not is_weights:
         values = params.dequantize(stored) if params else stored
         edit.replace(op, Trace(op).constant(values, np.float32).value)
 
@@ -69,6 +73,15 @@ def _unfuse_bias_and_activation(op: TflOp, has_kernel: bool) -> None:
         op.properties[ACTIVATION] = StringAttr("NONE")
     for use in later_uses:
         edit.set_operand(use.operation, use.index, ending.value)
+
+
+def _give_convolution_bias(op: TflOp) -> None:
+    """Their integer kernels need one."""
+    roles = trait(op, Weighted)
+    if roles and roles.bias and roles.channel_axis is not None and bias_operand(op) is None:
+        shape = shape_of(op.operands[roles.weights].type) or ()
+        if len(shape) > 2:
+            set_constant(op, roles.bias, np.zeros(shape[roles.channel_axis]))
 
 
 def _unroll(op: TflOp, initial_state: InitialState) -> None:
@@ -109,7 +122,7 @@ def runs_fused(op: Operation) -> bool:
 class ExpandForIntegerPass(ModulePass):
     """Rewrites each float op that lacks an integer kernel on the target, where an identity gives ops that have one.
 
-    The values stay the same but for float rounding. It also widens float16 and quantized weights to float32, calls
+    The values stay the same but for float rounding. It also widens float16 constants to float32, calls
     the decomposition of each composite, gives every convolution a constant bias, shrinks the huge constants of
     attention masks, avoids the forms that TFLite Micro gets wrong, and unrolls a recurrent op that the target cannot
     fuse, or whose state its kernel would forget. That state then moves into variables. Leaves alone an op marked
@@ -156,8 +169,7 @@ class ExpandForIntegerPass(ModulePass):
         if is_float(op.results[0].type):
             shrink_masks(op)
             _unfuse_bias_and_activation(op, all(bits in target.kernel_widths(op) for bits in self.widths))
-            if (layer := Layer.of(op)) and layer.roles.bias and layer.weights.ndim > 2:
-                set_constant(op, layer.roles.bias, layer.bias)  # The kernels of convolutions need one.
+            _give_convolution_bias(op)
         if any(is_float(type_) for type_ in (*op.operand_types, *op.result_types)):
             if not all(kernels):
                 rules.append(CHEAP)

@@ -73,11 +73,6 @@ def _one_hot(op: TflOp, indices: Traced, depth: Traced, on: Traced, off: Traced)
     return on.where(indices.reshape([*shape[:axis], 1, *shape[axis + 1 :]]) == classes, off)
 
 
-def _fake_quant(op: TflOp, x: Traced) -> Traced | None:
-    """Its rounding gives way to that of the integers which will hold the result."""
-    return x.clip(op.option("min"), op.option("max")) if op.option("num_bits") >= 8 else None
-
-
 def _l2_pool(op: TflOp, x: Traced) -> Traced:
     mean = x.trace.op("average_pool_2d", [x * x], shape_of(op.results[0].type), x.element, **op.properties)
     return mean.apply("sqrt")
@@ -200,7 +195,6 @@ CHEAP: dict[str, Rule] = {
     "tfl.select": _select,
     "tfl.cast": _cast,
     "tfl.one_hot": _one_hot,
-    "tfl.fake_quant": _fake_quant,
     "tfl.l2_pool_2d": _l2_pool,
     "tfl.reduce_max": _reduce_max,
     "tfl.cumsum": _cumsum,

@@ -12,9 +12,10 @@ from xdsl.passes import ModulePass
 
 from qopt.dialects.quant import UniformType, params_of
 from qopt.dialects.tensors import element_type, is_float, numpy_dtype
-from qopt.dialects.tfl import CastOp, DequantizeOp, QuantizeOp
+from qopt.dialects.tfl import CastOp, DequantizeOp, FakeQuantOp, QuantizeOp
 from qopt.dialects.traits import Compares, trait
 from qopt.numerics.params import QuantParams, Storage
+from qopt.passes.analysis.trained import trained_params
 from qopt.passes.cleanup.tidy import erase_dead_ops
 from qopt.passes.fusion.fusion import quantized_source
 from qopt.passes.support import edit
@@ -70,12 +71,30 @@ def _as_quantized(x: Traced, storage: Storage) -> Traced:
     return trace.insert(DequantizeOp.of(typed.value, trace.location))
 
 
+def _drop_rounding(op: FakeQuantOp, given: QuantParams) -> None:
+    """Its rounding gives way to that of the integers which hold the tensor. Only a limit within theirs remains."""
+    x, (low, high) = Trace(op)(op.input), trained_params(op).bounds
+
+    def limit(bound: float) -> Traced:
+        return x.trace.dequantized_constant(given.quantize(np.array(bound)), given)
+
+    if low > given.bounds[0] + given.scale / 2:
+        x = x.at_least(limit(low)).rounded(given)
+    if high < given.bounds[1] - given.scale / 2:
+        x = x.at_most(limit(high)).rounded(given)
+    result = edit.quantized(op.output)
+    if result and params_of(result.type) == given:
+        edit.replace(cast(Operation, result.owner), cast(SSAValue, quantized_source(x.value)))
+    edit.replace(op, x.value)
+
+
 @dataclass(frozen=True)
 class LowerToLevelsPass(ModulePass):
     """Compares quantized values by their stored integers, and makes a cast from integers to float a requantization.
 
     Expects dequantize ops of one type before a comparison, and a quantize op after a cast; `-quantize=integer-only`
-    must follow. Leaves alone a comparison that the int8 kernels get right, and an op marked `qopt.keep_float`.
+    must follow. A `tfl.fake_quant` of a quantized value goes, but for any clipping that it still does. Leaves alone a
+    comparison that the int8 kernels get right, and an op marked `qopt.keep_float`.
     """
 
     name = "lower-to-levels"
@@ -87,4 +106,6 @@ class LowerToLevelsPass(ModulePass):
                 _compare_levels(inner)
             elif is_integer_to_float(inner) and (result := edit.quantized(inner.results[0])):
                 _rescale_integers(inner, cast(QuantParams, params_of(result.type)))
+            elif isinstance(inner, FakeQuantOp) and (source := quantized_source(inner.input)):
+                _drop_rounding(inner, cast(QuantParams, params_of(source.type)))
         erase_dead_ops(op)

@@ -10,7 +10,7 @@ from xdsl.dialects.func import ReturnOp
 from xdsl.ir import Operation, SSAValue, Use
 
 from qopt.dialects.tensors import is_float
-from qopt.dialects.tfl import TflOp
+from qopt.dialects.tfl import FakeQuantOp, TflOp
 from qopt.dialects.tfl.interface import PortType
 from qopt.dialects.traits import FixedOutput, Pointwise, SameScale, Weighted, trait
 from qopt.passes.analysis.affine_ops import as_affine
@@ -18,6 +18,7 @@ from qopt.passes.analysis.flow import entry_functions
 from qopt.passes.analysis.graph import is_activation, is_conduit, is_probability_output, real_constant
 from qopt.passes.analysis.layers import ACTIVATION
 from qopt.passes.analysis.states import State, find_states
+from qopt.passes.analysis.trained import int8_range
 from qopt.passes.legalize.masks import INFINITE
 from qopt.passes.scales.recorded import Range, Recorded, union
 from qopt.passes.scales.sharing import End, shared_ends
@@ -50,6 +51,8 @@ class Group:
     symmetric: bool = False
     fixed: FixedOutput | None = None
     image: Image | None = None
+    trained: Range | None = None
+    """The 8-bit range that the model came with."""
     ops: list[Operation] = field(default_factory=list)
     """The ops that must run at 16 bits for this group to have that precision."""
     states: list[State] = field(default_factory=list)
@@ -153,11 +156,14 @@ class ScaleGroups:
 
     def _find_dictated_params(self, group: Group) -> None:
         producers = [op for op in map(edit.producer, group.sources) if op]
+        roundings = [op for op in map(edit.producer, group.values) if isinstance(op, FakeQuantOp)]
+        if trained := [int8_range(op) for op in roundings if op.option("num_bits") <= 8]:
+            group.trained = union(trained)
         if group.has_constants or group.symmetric or not producers or len(producers) < len(group.sources):
             return
         if len(fixed := {trait(op, FixedOutput) for op in producers}) == 1:
             group.fixed = fixed.pop()
-        if len(producers) == 1 and not group.states:
+        if len(producers) == 1 and not group.states and not group.trained:
             group.image = self._image(producers[0])
 
     def _image(self, op: Operation) -> Image | None:

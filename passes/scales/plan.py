@@ -10,8 +10,8 @@ from xdsl.ir import Operation, SSAValue
 
 from qopt.dialects.errors import QoptError
 from qopt.dialects.tensors import is_float
-from qopt.dialects.tfl import FullyConnectedOp
-from qopt.dialects.traits import Compares, DynamicRange, FixedOutput, Linear, Recurrent, Weighted, trait
+from qopt.dialects.tfl import FakeQuantOp, FullyConnectedOp
+from qopt.dialects.traits import Compares, DynamicRange, FixedOutput, Linear, Recurrent, Weighted, is_fused, trait
 from qopt.numerics.params import QuantParams, Storage
 from qopt.numerics.ranges import activation_params
 from qopt.passes.analysis.affine_ops import as_unary
@@ -81,6 +81,8 @@ class Plan:
 
     def range(self, group: Group, bits: int) -> Range:
         """In float32, as statistics hold it."""
+        if bits == 8 and group.trained:
+            return group.trained
         chosen = union([self.ranges.get((group, bits)) or widest_range(group, bits), group.required])
         return float(np.float32(chosen[0])), float(np.float32(chosen[1]))
 
@@ -176,5 +178,7 @@ def integer_widths(op: Operation, target: Target) -> tuple[int, ...]:
         return ()
     if trait(op, Recurrent) and not runs_fused(op):
         return ()
+    if is_fused(op) or isinstance(op, FakeQuantOp):
+        return 8, 16
     is_lowered = op.results and (as_unary(op) or trait(op, Compares) or is_integer_to_float(op))
     return (8, 16) if is_lowered else target.kernel_widths(op)

@@ -124,7 +124,7 @@ class _Trial:
                     yield f"output '{name}' is gone"
             elif _shapes(got[name]) != _shapes(wanted):
                 yield f"output '{name}' has another shape"
-            elif _distances(wanted, got[name]).max(initial=0) > _float_noise(wanted):
+            elif _distances(wanted, got[name]).max(initial=0) > _FLOAT_NOISE * _greatest(wanted):
                 allowed = allowed or self._allowed(got)
                 yield from _first_excess(name, wanted, got[name], allowed[name])
 
@@ -141,7 +141,8 @@ class _Trial:
         for name in self.wanted.keys() & got.keys():
             alike = [(a[name], b[name]) for a, b in effects if _shapes(a[name]) == _shapes(b[name])]
             moves = np.array([_distances(*pair) for pair in alike], ndmin=2)
-            total = _float_noise(self.wanted[name]) + _MARGIN * moves.max(1, where=moves < np.inf, initial=0).sum()
+            noise = _greatest(self.wanted[name]) * (_FLOAT_NOISE + tolerance.approximates)
+            total = noise + _MARGIN * moves.max(1, where=moves < np.inf, initial=0).sum()
             # Where a cause gives NaN or infinity, the value is not defined well enough to compare.
             allowed[name] = np.where(np.isinf(moves).any(0), np.inf, total) if alike else np.array(np.inf)
         return allowed
@@ -221,9 +222,9 @@ def _flat(sequences: _Sequences) -> np.ndarray:
     return np.concatenate([np.zeros(0), *(step for steps in sequences for step in steps)], axis=None)
 
 
-def _float_noise(wanted: _Sequences) -> float:
+def _greatest(wanted: _Sequences) -> float:
     values = np.abs(_flat(wanted))
-    return _FLOAT_NOISE * values.max(where=np.isfinite(values), initial=0)
+    return values.max(where=np.isfinite(values), initial=0)
 
 
 @np.errstate(invalid="ignore")

@@ -8,7 +8,7 @@ from xdsl.passes import ModulePass
 class Tolerance(NamedTuple):
     """A pass gives one as its `tolerance`. The default allows only the noise of float32 arithmetic.
 
-    Each field allows what its cause is measured to do to that output, so none is a distance.
+    A field allows what its cause is measured to do to that output. Only the last is a distance.
     """
 
     moves_roundings: bool = False
@@ -17,6 +17,8 @@ class Tolerance(NamedTuple):
     """It may round and clamp more values. Without any rounding, the module computes what it did."""
     constant_bits: int = 20
     """It may change each float constant by one step of this width, over the constant's own range."""
+    approximates: float = 0
+    """It may move each output by this share of that output's greatest value."""
 
 
 def tolerance_of(step: ModulePass) -> Tolerance:

@@ -122,13 +122,13 @@ def test_merged_layers_round_only_their_sum():
 def test_careful_rounding_pays_on_correlated_inputs():
     data, new = ({"x": signal(seed)["x"].cumsum(-1) + 3} for seed in (0, 1))
     layer = build(lambda x: x.dense(weights(SIZE, SIZE), np.ones(SIZE)))
-    plain = on_new_data(layer, data, new, activations="int16", without={"rounding"})
-    assert on_new_data(layer, data, new, activations="int16") > plain + 4
+    plain = on_new_data(layer, data, new, activations="int16", without={"rounding", "double"})
+    assert on_new_data(layer, data, new, activations="int16", without={"double"}) > plain + 4
 
 
 def test_dividing_by_a_power_holds_loud_and_quiet():
     data, new = ({"x": np.exp(1.5 * signal(seed)["x"].clip(-3, 3))} for seed in (0, 1))
-    gain_control = model(function(lambda x: x / op("pow", x, x.trace.constant(0.9, np.float32)), data))
+    gain_control = model(function(lambda x: x / op("pow", (x + x.picked(1, [*range(1, SIZE), 0])), 0.9), data))
     plain = on_new_data(gain_control, data, new, activations="int16", without={"restructure"})
     assert on_new_data(gain_control, data, new, activations="int16") > plain + 3
 

@@ -72,7 +72,7 @@ def test_statistics_hold_all_of_a_plan(seed):
 
 
 def test_widths_go_where_they_remove_most_error():
-    with calibrated(lambda x: ((x * x + 1) * x).apply("abs") + x) as (variant, _):
+    with calibrated(lambda x: ((x * x + 1) * x).apply("tanh") + x) as (variant, _):
         plan = variant.first_plan()
     shares = dict(zip(plan.groups.all, [1e-6, 1e-6, 0.1, 1e-6, 0.02, 1e-6], strict=True))
 
@@ -88,7 +88,7 @@ def test_widths_go_where_they_remove_most_error():
 
 
 def test_a_pattern_search_finds_the_best_edges():
-    search = PatternSearch(((-8.0, 8.0),), 1, [Reach((-8, 8), (-7, 7))], False, 8, SearchConfig())
+    search = PatternSearch(((-8.0, 8.0),), 1, [Reach((-8, 8), (-7, 7), (-8, 8))], False, 8, SearchConfig())
     while search.proposal:
         [(low, high)] = search.proposal
         search.report(np.log(-low / 1) ** 2 + np.log(high / 4) ** 2 + 0.01)

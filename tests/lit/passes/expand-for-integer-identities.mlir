@@ -134,17 +134,6 @@ func.func @one_hot(%x: tensor<2xi32>, %y: tensor<f32>, %z: tensor<f32>) -> tenso
   return %0 : tensor<2x3xf32>
 }
 
-// CHECK-LABEL: @fake_quant(
-// CHECK: dense<-2.000000e+00>
-// CHECK: "tfl.maximum"
-// CHECK: dense<3.000000e+00>
-// CHECK: "tfl.minimum"
-func.func @fake_quant(%x: tensor<2xf32>) -> tensor<2xf32> {
-  %0 = "tfl.fake_quant"(%x) <{max = 3.0 : f32, min = -2.0 : f32, narrow_range = false, num_bits = 8 : i32}>
-    : (tensor<2xf32>) -> tensor<2xf32>
-  return %0 : tensor<2xf32>
-}
-
 // CHECK-LABEL: @l2_pool(
 // CHECK: tfl.mul %arg0, %arg0
 // CHECK: "tfl.average_pool_2d"

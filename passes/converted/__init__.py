@@ -1,0 +1,3 @@
+"""What converters and training leave in a model."""
+
+PASSES = ("declutter", "narrow-integers", "restore-floats")
