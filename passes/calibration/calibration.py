@@ -121,9 +121,11 @@ class Calibration:
             statistics = self._watch(tapped, seen)
         coverage.check_statistics(plain, _merged(statistics[0], rest), self.sequences, self.schedule, self._module)
 
-        long_stream = growth.find_long_stream(
-            self.evaluator.plain, tapped[0], statistics[0], seen, widths, long_stream_seconds
-        )
+        long_stream = None
+        if any(sequence.steps > 1 for sequence in self.sequences):  # Otherwise the caller resets state at every step.
+            long_stream = growth.find_long_stream(
+                self.evaluator.plain, tapped[0], statistics[0], seen, widths, long_stream_seconds
+            )
         if long_stream and long_stream.is_covered:
             statistics = list(map(_merged, statistics, self._watch(tapped, [long_stream.episode])))
         for_search = without_masks(tuned, statistics[1]) if tuned else {}
