@@ -72,7 +72,7 @@ def ablation(cases: list[Path]) -> None:
 
     print_header("Without", "Mean change", "Worst change", "Where")
     whole = scores()
-    for method in sorted(METHODS):
+    for method in sorted(METHODS - {"double"}):  # That one is for int16.
         change = scores(without=frozenset([method])) - whole
         print_row(f"`{method}`", f"{change.mean():+.1f}", f"{change.min():+.1f}", f"`{cases[change.argmin()].name}`")
 
