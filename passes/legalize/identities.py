@@ -97,9 +97,7 @@ def _reduce_max(op: TflOp, x: Traced, axes: Traced) -> Traced | None:
     sizes = list(x.dims)
     for axis in {axis % len(sizes) for axis in listed.ravel().tolist()}:
         before, width, after = prod(sizes[:axis]), sizes[axis], prod(sizes[axis + 1 :])
-        window = {"filter_height": 1, "filter_width": width, "stride_h": 1, "stride_w": 1, "padding": "VALID"}
-        image = x.reshape([1, before, width, after])
-        x = x.trace.op("max_pool_2d", [image], [1, before, 1, after], x.element, **window)
+        x = x.reshape([1, before, width, after]).row_maxima()
         sizes[axis] = 1
     return x.reshape(shape)
 

@@ -27,9 +27,7 @@ def hypot(a: Traced, b: Traced) -> Traced:
     first, second = both.part(-1, 0, 1), both.part(-1, 1, 2)
     sorted_ = a.trace.concatenate([first.at_least(second), first.at_most(second)], -1)
     batch, length = [1, *_flat(a)][-2:]
-    projections = sorted_.dense(weights).reshape([batch, length, len(weights), 1])
-    window = {"filter_height": 1, "filter_width": len(weights), "stride_h": 1, "stride_w": 1, "padding": "VALID"}
-    return a.trace.op("max_pool_2d", [projections], [batch, length, 1, 1], a.element, **window).reshape(a.dims)
+    return sorted_.dense(weights).reshape([batch, length, len(weights), 1]).row_maxima().reshape(a.dims)
 
 
 def root_mean_square(x: Traced, peak: float, average: Callable[[Traced], Traced]) -> Traced:

@@ -152,6 +152,11 @@ class Traced(NDArrayOperatorsMixin):
         operands = [self, self.trace.constant([axis], np.int32)]
         return self.trace.op(name, operands, _with_size(self.dims, axis, 1), self.element, keep_dims=True)
 
+    def row_maxima(self) -> "Traced":
+        """Of an image, by a max pool, which has more integer kernels than a reduction."""
+        window = {"filter_height": 1, "filter_width": self.dims[2], "stride_h": 1, "stride_w": 1, "padding": "VALID"}
+        return self.trace.op("max_pool_2d", [self], _with_size(self.dims, 2, 1), self.element, **window)
+
     def dense(self, weights: np.ndarray, bias: np.ndarray | None = None) -> "Traced":
         """`self @ weights.T + bias`"""
         given = self.trace.no_value() if bias is None else self.trace.constant(bias, np.float32)
