@@ -54,9 +54,9 @@ def compare(
         subject = Subject.of(reference, may_simulate=True)
         reference = simulated(reference) if subject.why_simulated else subject.module
     module, flatbuffer = _load(quantized, "second model")
-    # A model file is never simulated, so that one which does not run cannot pass for one that does.
     count = len(edit.ops_in(module))
     InitializeVariablesPass().apply(make_context(), module)  # A model for an NPU leaves that to TFLite Micro.
+    # A model file is never simulated, so that one which does not run cannot pass for one that does.
     if flatbuffer is not None and flatbuffer[4:8] == TFLITE_IDENTIFIER and len(edit.ops_in(module)) == count:
         tested = Subject(module, bytes(flatbuffer))
     else:

@@ -91,7 +91,12 @@ class Calibration:
     @property
     def is_streaming(self) -> bool:
         """Whether a fused op's state is ever carried from one step to the next."""
-        return any(state.kind == "fused" for state in self._states) and any(each.steps > 1 for each in self.sequences)
+        return any(state.kind == "fused" for state in self._states) and self._carries_state
+
+    @property
+    def _carries_state(self) -> bool:
+        """Where every sequence has one step, the caller resets state at each."""
+        return any(sequence.steps > 1 for sequence in self.sequences)
 
     @cached_property
     def episodes(self) -> list[Episode]:
@@ -122,7 +127,7 @@ class Calibration:
         coverage.check_statistics(plain, _merged(statistics[0], rest), self.sequences, self.schedule, self._module)
 
         long_stream = None
-        if any(sequence.steps > 1 for sequence in self.sequences):  # Otherwise the caller resets state at every step.
+        if self._carries_state:
             long_stream = growth.find_long_stream(
                 self.evaluator.plain, tapped[0], statistics[0], seen, widths, long_stream_seconds
             )
