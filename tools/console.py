@@ -1,5 +1,6 @@
 """How every command starts and ends. This module imports nothing slow, so that it is in charge from the start."""
 
+import atexit
 import gc
 import io
 import os
@@ -7,6 +8,9 @@ import signal
 import sys
 from collections.abc import Callable
 from typing import NoReturn
+
+_USER_CODE_FLAGS = "load", "metric"
+_finished_with: list[int] = []
 
 
 def run(program: str, command: Callable[[], int | None], *, collect_garbage: bool = False) -> NoReturn:
@@ -26,7 +30,24 @@ def run(program: str, command: Callable[[], int | None], *, collect_garbage: boo
     if isinstance(sys.stdout, io.TextIOWrapper):  # A name that the locale cannot spell must not fail a finished run.
         sys.stdout.reconfigure(errors="backslashreplace")
     _keep_freed_memory()
-    sys.exit(status_of(program, command))
+    # The first hook to be registered is the last to run.
+    atexit.register(_skip_teardown)
+    if any(argument.lstrip("-").partition("=")[0] in _USER_CODE_FLAGS for argument in sys.argv[1:]):
+        keep_teardown()
+    _finished_with.append(status := status_of(program, command))
+    sys.exit(status)
+
+
+def keep_teardown() -> None:
+    """Ends the process in Python's usual way, which a user's own code may need, to close its files."""
+    atexit.unregister(_skip_teardown)
+
+
+def _skip_teardown() -> None:
+    """Freeing every object, one by one, would take a seventh of a short run."""
+    if _finished_with:
+        sys.stderr.flush()
+        os._exit(_finished_with[0])
 
 
 def status_of(program: str, command: Callable[[], int | None]) -> int:

@@ -18,6 +18,7 @@ from qopt.dialects.errors import QoptError, suggestion
 from qopt.formats import files
 from qopt.passes.pipeline import make_pass, parse_pipeline
 from qopt.passes.registry import Registry
+from qopt.tools import console
 from qopt.tools.driver.flags import SWITCHES, VALUED, VERIFY_SEMANTICS, Flags, PassFlag
 
 _SEPARATOR = "// -----"
@@ -34,7 +35,6 @@ class Job:
         self.registry, self.context = Registry(), make_context()
         self.seconds: dict[str, float] = defaultdict(float)
         self.failed = False
-        self.has_plug_ins = bool(flags.loads)
 
     def run(self) -> int:
         for path in self.flags.loads:
@@ -45,7 +45,8 @@ class Job:
             print(help_text(self.registry) if "help" in self.switches else version_text())
             return 0
         passes = [step for flag in self.flags.passes for step in self._passes_of(flag)]
-        self.has_plug_ins |= any(not type(step).__module__.startswith("qopt.") for step in passes)
+        if any(not type(step).__module__.startswith("qopt.") for step in passes):
+            console.keep_teardown()
         files.check_extension(self.flags.output)
         # Each part is handed over, not lent, so that a large text is freed once it is parsed.
         parts, modules = self._read_parts(), []
