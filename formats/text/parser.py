@@ -36,11 +36,11 @@ _HEAD = re.compile(
     re.ASCII,
 )
 _CONTINUATION = re.compile(rf"{GAP}(?:loc\b|[-<:])")
-_DICTIONARIES = re.compile(r"(?: <\{(.*?)\}>)?(?: \{(.*)\})?")
+_DICTIONARIES = re.compile(r"(?: <\{([^}]*+|.*?)\}>)?(?: \{(.*)\})?")
 _ENTRY_BREAK = re.compile(r", (?=\w+ = )")
 _TYPE_BREAK = re.compile(r", (?=[a-z!])")
 _PLAIN_STRING = r'"([^"\\]*)"'
-_ENTRY = re.compile(rf'({IDENTIFIER}) = (?:{_PLAIN_STRING}|dense<([^>"]*|"\w*")> : (tensor<.*))', re.ASCII)
+_ENTRY = re.compile(rf'({IDENTIFIER}) = (?:{_PLAIN_STRING}|dense<("[^"]*+"|[^>"]*+)> : (tensor<.*))', re.ASCII)
 _TENSOR = re.compile(r"tensor<((?:[0-9]{1,18}x)*+)([a-z!].*)>")
 
 T = TypeVar("T")
