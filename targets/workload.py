@@ -10,6 +10,7 @@ from xdsl.ir import Operation, SSAValue
 from qopt.dialects.quant import params_of
 from qopt.dialects.tensors import element_size, element_type, is_absent, is_float, shape_of
 from qopt.dialects.tfl import TflOp, constant_value
+from qopt.dialects.traits import Pointwise, Weighted
 from qopt.targets.cost import elements
 
 Counts = dict[str, int]
@@ -209,7 +210,8 @@ def _binary(op: TflOp, size: int) -> tuple[str, Counts]:
     shapes = [_padded(value, 8) for value in op.operands]
     if shapes[0] == shapes[1]:
         is_alike = dims(op.operands[0]) == dims(op.operands[1])
-        return "" if is_alike else "two_ranks", _unrolled("outputs", elements(op.results[0]), 4)
+        stored = sum(byte_size(value) for value in op.operands if constant_value(value) is not None)
+        return "" if is_alike else "two_ranks", _unrolled("outputs", elements(op.results[0]), 4) | {"stored": stored}
     # The innermost loop spans the last axes that are broadcast alike.
     axes = [(max(a, b), np.sign(a - b)) for a, b in zip(*shapes, strict=True) if max(a, b) > 1][::-1]
     inner = 1
@@ -227,6 +229,15 @@ def _by_rows(op: TflOp, size: int) -> tuple[str, Counts]:
 
 def _copies_all(op: TflOp, size: int) -> tuple[str, Counts]:
     return "", _runs(1, size * elements((op.results or op.operands[-1:])[0]))
+
+
+def _reshape(op: TflOp, size: int) -> tuple[str, Counts]:
+    """An NPU writes what it computes in any shape, where other tensors have to be copied."""
+    source = op.operands[0].owner
+    is_computed = isinstance(source, TflOp) and (
+        source.has_trait(Weighted) or source.has_trait(Pointwise) or source.name == "tfl.transpose"
+    )
+    return "of_result" if is_computed else "", _copies_all(op, size)[1]
 
 
 def _joins(op: TflOp, size: int) -> tuple[str, Counts]:
@@ -264,9 +275,10 @@ def _select(op: TflOp, size: int) -> tuple[str, Counts]:
 
 def _transpose(op: TflOp, size: int) -> tuple[str, Counts]:
     order = constant_value(op.operands[1])
-    swaps_last = order is not None and order.tolist() in ([1, 0], [0, 2, 1])
+    variant = "" if order is None else {(1, 0): "matrix", (0, 1, 3, 2): "matrices"}.get(tuple(order.tolist()), "")
     given = {"input_rows": prod(dims(op.operands[0])[:-1]), "input_planes": prod(dims(op.operands[0])[:-2])}
-    return "matrices" if swaps_last else "", _nested(op, size)[1] | given
+    given["row_vectors"] = prod(dims(op.results[0])[:-1]) * -(-_padded(op.results[0])[-1] // 8)
+    return variant, _nested(op, size)[1] | given
 
 
 def _gathers(op: TflOp, size: int) -> tuple[str, Counts]:
@@ -305,6 +317,7 @@ _FAMILIES: dict[str, Callable[[TflOp, int], tuple[str, Counts]]] = {
     "svdf": _svdf,
     _BINARY: _binary,
     "softmax log_softmax l2_normalization": _by_rows,
+    "reshape": _reshape,
     "concatenation pack": _joins,
     "split split_v unpack": _splits,
     "strided_slice": _strided_slice,

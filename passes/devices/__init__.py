@@ -6,6 +6,7 @@ Its ports, forms of ops that the device's kernels get right, and of those the ch
 PASSES = (
     "avoid-forms",
     "choose-forms",
+    "deinterleave",
     "drop-initializer",
     "fit-to-device",
     "fix-ports",

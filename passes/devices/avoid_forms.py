@@ -15,7 +15,7 @@ from qopt.dialects.quant import params_of
 from qopt.dialects.tensors import element_type, is_absent, shape_of
 from qopt.dialects.tfl import TflOp, constant_value
 from qopt.passes.analysis.layers import ACTIVATION
-from qopt.passes.devices import elementwise, layers, older_ops, ranks, slices
+from qopt.passes.devices import elementwise, layers, older_ops, ranks, reductions, slices
 from qopt.passes.devices.fix_shapes import FixShapesPass
 from qopt.passes.devices.integers import reshaped
 from qopt.passes.devices.rewriting import Rule, replace_by_best
@@ -125,6 +125,7 @@ _REMEDIES = (
     _Remedy(Form.PER_CHANNEL_INT16_DENSE, "fully_connected", _at(16, _is_per_channel), layers.dense_as_convolution),
     _Remedy(Form.DENSE_RANKS, "fully_connected", _has_bad_rank, layers.dense_of_matrix),
     _Remedy(Form.HIGH_RANKS, "transpose", _has_high_rank, ranks.transpose),
+    _Remedy(Form.HIGH_RANKS, "transpose", _has_high_rank, ranks.transpose_as_gather),
     _Remedy(Form.HIGH_RANKS, "pad padv2", _has_high_rank, ranks.pad),
     _Remedy(Form.HIGH_RANKS, "maximum minimum", _has_high_rank, ranks.elementwise),
     _Remedy(Form.HIGH_RANKS, "batch_matmul", _has_high_rank, ranks.batch_matmul),
@@ -132,7 +133,9 @@ _REMEDIES = (
     _Remedy(Form.LONG_TRANSPOSE, "transpose", _at(8, _is_long), ranks.transpose),
     _Remedy(Form.TWICE_BROADCAST_EXTREMES, "maximum minimum", _at(8, _is_twice_broadcast), ranks.elementwise),
     _Remedy(Form.GROUPED_INT8_CONVOLUTION, "conv_2d", _at(8, _is_grouped), layers.ungrouped),
+    _Remedy(Form.GROUPED_INT8_CONVOLUTION, "conv_2d", _at(8, _is_grouped), layers.with_whole_filters),
     _Remedy(Form.GROUPED_INT16_CONVOLUTION, "conv_2d", _at(16, _is_grouped), layers.ungrouped),
+    _Remedy(Form.GROUPED_INT16_CONVOLUTION, "conv_2d", _at(16, _is_grouped), layers.with_whole_filters),
     _Remedy(Form.FUSED_TRANSPOSE_CONV, "transpose_conv", _is_fused, layers.unfused_transpose_conv),
     _Remedy(Form.UNEVEN_TRANSPOSE_CONV, "transpose_conv", _at(8, _is_uneven), layers.cropped_transpose_conv),
     _Remedy(Form.ROW_CONVOLUTION, "conv_2d depthwise_conv_2d", _at(8, _is_bad_row), layers.as_column),
@@ -157,8 +160,8 @@ _STAND_INS: dict[str, tuple[Rule, ...]] = {
     "pack": (slices.as_concatenation,),
     "squeeze expand_dims": (lambda op, x, *_: reshaped(x, dims(op.results[0])),),
     "fully_connected": (layers.dense_as_convolution,),
-    "mean": (layers.mean_as_pool, layers.reduction_as_layer),
-    "sum": (layers.reduction_as_layer,),
+    "mean": (reductions.mean_as_pool, reductions.as_layer),
+    "sum": (reductions.as_layer,),
     "sub": (elementwise.sub_as_add,),
     "quantize relu relu6": (elementwise.as_product,),
     "tanh": (elementwise.tanh_as_logistic, elementwise.as_table),
@@ -183,15 +186,17 @@ _FOLLOW_A_BATCH = {
 """The rules that can do with one dynamic dimension in each tensor."""
 
 
-def _remedy(op: Operation, target: Target) -> Rule | None:
+def _remedies(op: Operation, target: Target) -> list[Rule]:
+    """The ways out of the first avoided form that `op` has."""
     if not isinstance(op, TflOp) or not all(is_absent(x) or shape_of(x.type) is not None for x in op.operands):
-        return None
-    remedies = [remedy for remedy in _REMEDIES if op.name.removeprefix("tfl.") in remedy.operators.split()]
-    return next((remedy.rule for remedy in remedies if remedy.form in target.avoids and remedy.applies(op)), None)
+        return []
+    listed = [remedy for remedy in _REMEDIES if op.name.removeprefix("tfl.") in remedy.operators.split()]
+    needed = [remedy for remedy in listed if remedy.form in target.avoids and remedy.applies(op)]
+    return [remedy.rule for remedy in needed if remedy.form is needed[0].form]
 
 
 def _rules(op: TflOp, target: Target) -> list[Rule]:
-    rules = [remedy] if (remedy := _remedy(op, target)) else []
+    rules = _remedies(op, target)
     if not target.has_operator(op):
         name = op.name.removeprefix("tfl.")
         rules += [rule for names, listed in _STAND_INS.items() if name in names.split() for rule in listed]
@@ -205,7 +210,7 @@ def _needs_fixed_shapes(op: TflOp, rules: list[Rule]) -> bool:
 
 def suits(op: Operation, target: Target) -> bool:
     """Whether the target has this op's operator, and runs this form of it."""
-    return target.has_operator(op) and not _remedy(op, target)
+    return target.has_operator(op) and not _remedies(op, target)
 
 
 @dataclass(frozen=True)
@@ -213,9 +218,10 @@ class AvoidFormsPass(ModulePass):
     """Rewrites each op whose form the target's kernels refuse or get wrong, or whose operator it lacks.
 
     Expects a finished integer model. A dense layer with a scale for each channel becomes a 1x1 convolution, a grouped
-    convolution one for each group, and an op of rank 5 ops of lower rank. Kernels that are newer than 2024 give way to
-    older ones. The values stay the same but for rounding. Where a rewrite cannot follow a dynamic dimension, all are
-    fixed as by `-fix-shapes`, with a warning. It is an error if an operator that the target lacks remains.
+    convolution a plain one or one for each group, and an op of rank 5 ops of lower rank. Kernels that are newer than
+    2024 give way to older ones. The values stay the same but for rounding. Where a rewrite cannot follow a dynamic
+    dimension, all are fixed as by `-fix-shapes`, with a warning. It is an error if an operator that the target lacks
+    remains.
     """
 
     name = "avoid-forms"

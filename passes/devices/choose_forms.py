@@ -8,7 +8,7 @@ from xdsl.passes import ModulePass
 
 from qopt.dialects.tfl import TflOp
 from qopt.dialects.traits import Pointwise, trait
-from qopt.passes.devices import elementwise, layers, slices
+from qopt.passes.devices import elementwise, layers, reductions, slices
 from qopt.passes.devices.avoid_forms import suits
 from qopt.passes.devices.rewriting import Rule, is_static, replace_if_cheaper
 from qopt.passes.support import edit
@@ -20,7 +20,7 @@ _SMALL: _Rules = {
     "conv_2d": (layers.convolution_as_dense, layers.with_narrow_bias),
     "fully_connected": (layers.dense_of_matrix,),
     "concatenation": (layers.merged_depthwise,),
-    "quantize": (elementwise.without_requantize,),
+    "quantize": (elementwise.without_requantize, elementwise.as_product_with_one),
     "slice strided_slice split split_v unpack": (slices.as_strided_slices, slices.as_flat_slices, slices.as_gathers),
     "pack": (slices.as_concatenation,),
 }
@@ -29,12 +29,13 @@ _SMALL: _Rules = {
 _LARGE: _Rules = {
     "conv_2d": (layers.paired_pixels,),
     "fully_connected": (layers.dense_as_convolution,),
-    "mean": (layers.mean_as_pool, layers.reduction_as_layer),
-    "sum": (layers.reduction_as_layer,),
+    "mean": (reductions.mean_as_pool, reductions.as_layer, reductions.in_columns),
+    "sum": (reductions.as_layer, reductions.in_columns),
     "add sub mul maximum minimum": (elementwise.without_broadcast,),
     "sub": (elementwise.sub_as_add,),
     "quantize relu relu6": (elementwise.as_product,),
     "quantize": (elementwise.as_table,),
+    "softmax": (elementwise.softmax_at_16_bits,),
 }
 
 
@@ -43,8 +44,9 @@ class ChooseFormsPass(ModulePass):
     """Gives each op the form that is cheapest by the target's costs, if that is slower on none of its processors.
 
     Expects a finished integer model. An int8 function may become a table, a convolution with one window a dense layer,
-    a mean a pool or a layer, a subtraction a sum, and a broadcast constant a whole one. Depthwise filters over parts of
-    one tensor may merge. The values stay the same but for rounding. Uses no form that the target avoids.
+    a mean a pool or a layer, a subtraction a sum, a short int8 softmax an int16 one, and a broadcast constant a whole
+    one. Depthwise filters over parts of one tensor may merge. The values stay the same but for rounding. Uses no form
+    that the target avoids.
     """
 
     name = "choose-forms"

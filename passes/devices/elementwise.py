@@ -19,6 +19,10 @@ from qopt.passes.support.builder import Trace, Traced
 _LEVELS = np.arange(-128, 128)
 _MOST_REPEATED = 2048
 """The elements to which a constant may grow."""
+_LONGEST_SOFTMAX = 64
+"""At int16 no exponential is less than 2^-15. So many of those add up to half a step of int8."""
+_COARSEST_LOGITS = 64
+"""Well under the step at which the int16 kernel's rescaled differences overflow."""
 
 
 class _Table(NamedTuple):
@@ -92,11 +96,15 @@ def without_broadcast(op: TflOp, x: Traced, y: Traced) -> Traced | None:
     return again(op, [_broadcast(_repeated(operand, shape), shape) for operand in (x, y)])
 
 
-def _with_constant(name: str, x: Traced, value: float, result: QuantParams, **options: str) -> Traced:
-    """`x` and a number of size 0 or 1, which no broadcast slows if it can be helped."""
+def _number(x: Traced, value: float) -> Traced:
+    """A constant of the width of `x`."""
     scale = abs(value) or params(x).scale
-    number = integers.constant(x.trace, value / scale, QuantParams(Storage.of(params(x).storage.bits), (scale,), (0,)))
-    return x.trace.op(name, [x, _repeated(number, x.dims)], x.shape, UniformType(result), **options)
+    return integers.constant(x.trace, value / scale, QuantParams(Storage.of(params(x).storage.bits), (scale,), (0,)))
+
+
+def _with_constant(name: str, x: Traced, value: float, result: QuantParams, **options: str) -> Traced:
+    """`x` and a number, which no broadcast slows if it can be helped."""
+    return x.trace.op(name, [x, _repeated(_number(x, value), x.dims)], x.shape, UniformType(result), **options)
 
 
 def sub_as_add(op: TflOp, x: Traced, y: Traced) -> Traced:
@@ -119,6 +127,14 @@ def as_product(op: TflOp, x: Traced) -> Traced | None:
     return _with_constant("mul", x, 1, params(y), **{ACTIVATION: activation})
 
 
+def as_product_with_one(op: TflOp, x: Traced) -> Traced | None:
+    """An NPU broadcasts for nothing, but has to fetch each element of a constant."""
+    y = x.trace(op.results[0])
+    if not bits(x) or bits(x) != bits(y) or len(x.dims) > 4:
+        return None
+    return x.trace.op("mul", [x, _number(x, 1)], x.shape, y.element)
+
+
 def tanh_as_logistic(op: TflOp, x: Traced) -> Traced | None:
     """tanh(x)  becomes  2 * logistic(2 * x) - 1"""
     if bits(x) != 8:
@@ -134,6 +150,17 @@ def softmax_of_one(op: TflOp, x: Traced) -> Traced:
     """It is 1 whatever the input."""
     result = params(x.trace(op.results[0]))
     return integers.requantized(x, result).at_least(integers.constant(x.trace, result.storage.max, result))
+
+
+def softmax_at_16_bits(op: TflOp, x: Traced) -> Traced | None:
+    """At int16 an exponential is looked up, where at int8 it is computed twice."""
+    y = x.trace(op.results[0])
+    if (bits(x), bits(y)) != (8, 8) or not 1 < x.dims[-1] <= _LONGEST_SOFTMAX:
+        return None
+    if params(x).scale * op.option("beta") > _COARSEST_LOGITS:
+        return None
+    unit = QuantParams(Storage.of(16), (2.0**-15,), (0,))
+    return integers.requantized(again(op, [integers.widened(x)], element=UniformType(unit)), params(y))
 
 
 def without_requantize(op: TflOp, x: Traced) -> Traced | None:

@@ -8,6 +8,7 @@ from xdsl.passes import ModulePass
 
 from qopt.passes.devices.avoid_forms import AvoidFormsPass
 from qopt.passes.devices.choose_forms import ChooseFormsPass
+from qopt.passes.devices.deinterleave import DeinterleavePass
 from qopt.passes.devices.drop_initializer import DropInitializerPass
 from qopt.passes.devices.flatten_vectors import FlattenVectorsPass
 from qopt.passes.devices.protect_buffers import ProtectBuffersPass
@@ -20,9 +21,9 @@ from qopt.targets import Form, find_target
 class FitToDevicePass(ModulePass):
     """Makes an integer model, from any quantizer, right on the target's kernels, and then as fast as it can.
 
-    Runs `-unroll-loops` if the target wants that, `-avoid-forms`, `-choose-forms`, `-flatten-vectors`,
-    `-separate-accesses`, `-protect-buffers`, and `-drop-initializer` if the target wants that. The values stay the same
-    but for rounding. Leaves alone a fused LSTM, which has to be unrolled before it is quantized.
+    Runs `-unroll-loops` if the target wants that, `-avoid-forms`, `-choose-forms`, `-deinterleave`,
+    `-flatten-vectors`, `-separate-accesses`, `-protect-buffers`, and `-drop-initializer` if the target wants that. The
+    values stay the same but for rounding. Leaves alone a fused LSTM, which has to be unrolled before it is quantized.
     """
 
     name = "fit-to-device"
@@ -36,7 +37,7 @@ class FitToDevicePass(ModulePass):
             passes.append(UnrollLoopsPass())
         avoid, choose = AvoidFormsPass(self.target), ChooseFormsPass(self.target, self.compact)
         # Flattening is weighed against the best forms, and what it makes may have better ones in turn.
-        passes += [avoid, choose, FlattenVectorsPass(self.target), choose]
+        passes += [avoid, choose, DeinterleavePass(self.target), FlattenVectorsPass(self.target), choose]
         # New forms may let XNNPACK work in a variable's memory again. The copies that stop it use a recent operator.
         passes += [SeparateAccessesPass(), avoid, ProtectBuffersPass()]
         if Form.NEEDLESS_INITIALIZER in target.avoids:

@@ -65,6 +65,11 @@ def requantized(x: Traced, wanted: QuantParams) -> Traced:
     return x.trace.insert(tfl.QuantizeOp.of(x.value, quantized_type(x.value.type, wanted)))
 
 
+def widened(x: Traced) -> Traced:
+    """An int8 tensor's values, exactly, as int16."""
+    return requantized(x, QuantParams(Storage.of(16), (params(x).scale / 128,), (0,)))
+
+
 def mirrored(given: QuantParams) -> QuantParams:
     """Parameters that hold the negative of each value that these hold."""
     return given._replace(zero_points=(-1 - given.zero_point,)) if given.storage.bits == 8 else given

@@ -1,4 +1,4 @@
-"""Quantized layers and reductions in terms of other layers, with the same integer sums."""
+"""Quantized layers in terms of other layers, with the same integer sums."""
 
 from math import prod
 from typing import Any, cast
@@ -7,7 +7,7 @@ import numpy as np
 
 from qopt.dialects.quant import params_of
 from qopt.dialects.tensors import is_absent
-from qopt.dialects.tfl import TflOp, constant_value
+from qopt.dialects.tfl import TflOp
 from qopt.numerics.params import QuantParams, Storage
 from qopt.passes.analysis.layers import ACTIVATION
 from qopt.passes.devices import integers, slices
@@ -15,8 +15,8 @@ from qopt.passes.devices.integers import again, bits, like, params, reshaped, st
 from qopt.passes.support import edit
 from qopt.passes.support.builder import Traced
 
-_WHOLE_WINDOW: dict[str, Any] = {"padding": "VALID", "stride_h": 1, "stride_w": 1}
-_MOST_NEW_WEIGHTS = 8192
+WHOLE_WINDOW: dict[str, Any] = {"padding": "VALID", "stride_h": 1, "stride_w": 1}
+MOST_NEW_WEIGHTS = 8192
 
 
 def _bias(x: Traced, weights: Traced, given: Traced, channels: int) -> Traced:
@@ -52,7 +52,7 @@ def dense_as_convolution(op: TflOp, x: Traced, weights: Traced, bias: Traced) ->
     # A dynamic axis stays apart from the others, since TFLite Micro takes its size to be 1.
     image = [1, 1, rows] if -1 not in y.dims else [1, 1, -1] if rows == 1 else [-1, 1, rows]
     operands = [reshaped(x, [*image, depth]), like(weights, values.reshape(channels, 1, 1, depth)), bias]
-    options = _WHOLE_WINDOW | {ACTIVATION: op.option(ACTIVATION)}
+    options = WHOLE_WINDOW | {ACTIVATION: op.option(ACTIVATION)}
     return reshaped(x.trace.op("conv_2d", operands, [*image, channels], y.element, **options), y.dims)
 
 
@@ -114,7 +114,7 @@ def paired_pixels(op: TflOp, x: Traced, weights: Traced, bias: Traced) -> Traced
     if values is None or offsets is None or bits(x) != 8 or bits(weights) != 8 or set(steps) != {1}:
         return None
     (channels, height, width, depth), (batch, lines, columns, _) = values.shape, y.dims
-    if width == 1 or columns % 2 or depth != x.dims[3] or 4 * values.size > _MOST_NEW_WEIGHTS:
+    if width == 1 or columns % 2 or depth != x.dims[3] or 4 * values.size > MOST_NEW_WEIGHTS:
         return None
     span = width + 2 - width % 2
     shifted = [np.pad(values, [(0, 0), (0, 0), (shift, span - width - shift), (0, 0)]) for shift in (0, 1)]
@@ -163,6 +163,17 @@ def ungrouped(op: TflOp, x: Traced, weights: Traced, bias: Traced) -> Traced:
             again(op, [slices.along(x, 3, group * depth, (group + 1) * depth), *constants], [*shape[:3], size])
         )
     return integers.joined(results, 3)
+
+
+def with_whole_filters(op: TflOp, x: Traced, weights: Traced, bias: Traced) -> Traced | None:
+    """A grouped convolution as a plain one, whose filters are zero outside their group."""
+    values, (channels, *_, depth) = stored(weights), weights.dims
+    groups = x.dims[3] // depth
+    if values is None or groups * values.size > MOST_NEW_WEIGHTS:
+        return None
+    own_group = np.arange(channels) // (channels // groups)
+    is_own = own_group.reshape(-1, 1, 1, 1) == np.arange(x.dims[3]) // depth
+    return again(op, [x, like(weights, np.tile(values, groups) * is_own), bias])
 
 
 def unfused_transpose_conv(op: TflOp, shape: Traced, weights: Traced, x: Traced, bias: Traced) -> Traced:
@@ -241,49 +252,3 @@ def _is_one_window(op: TflOp | None, y: Traced) -> bool:
 def _joined_params(constants: list[Traced], axis: int) -> QuantParams:
     scales = np.concatenate([np.broadcast_to(params(x).scales, x.dims[axis]) for x in constants])
     return QuantParams(params(constants[0]).storage, tuple(scales.tolist()), (0,) * len(scales), axis)
-
-
-def _reduced_run(x: Traced, axes: Traced) -> tuple[int, int, int] | None:
-    """The sizes before, of and after the reduced axes of a quantized tensor, if those are neighbours."""
-    listed = constant_value(axes.value)
-    if listed is None or not listed.size or not x.dims or not bits(x):
-        return None
-    reduced = {axis % len(x.dims) for axis in listed.ravel().tolist()}
-    first, last = min(reduced), max(reduced) + 1
-    count = prod(x.dims[axis] for axis in reduced)
-    return (prod(x.dims[:first]), count, prod(x.dims[last:])) if count == prod(x.dims[first:last]) else None
-
-
-def _as_image(x: Traced, before: int, count: int, after: int) -> Traced:
-    is_image = len(x.dims) == 4 and (x.dims[0], x.dims[3]) == (before, after)
-    return x if is_image else x.reshape([before, count, 1, after])
-
-
-def mean_as_pool(op: TflOp, x: Traced, axes: Traced) -> Traced | None:
-    """A pool keeps its input's scale, so for a finer result it runs at 16 bits."""
-    y, run = x.trace(op.results[0]), _reduced_run(x, axes)
-    if run is None or run[1] >= 2**16 or (bits(x) == 16 and x.element != y.element):
-        return None
-    image = _as_image(x, *run)
-    if x.element != y.element:
-        image = integers.requantized(image, QuantParams(Storage.of(16), (params(x).scale / 128,), (0,)))
-    window = _WHOLE_WINDOW | {"filter_height": image.dims[1], "filter_width": image.dims[2]}
-    mean = x.trace.op("average_pool_2d", [image], [run[0], 1, 1, run[2]], image.element, **window)
-    return reshaped(mean if mean.element == y.element else integers.requantized(mean, params(y)), y.dims)
-
-
-def reduction_as_layer(op: TflOp, x: Traced, axes: Traced) -> Traced | None:
-    """A sum or a mean is a layer whose weights are all ones."""
-    y, run = x.trace(op.results[0]), _reduced_run(x, axes)
-    if run is None or run[1] * run[2] > _MOST_NEW_WEIGHTS:
-        return None
-    (before, count, after), trace = run, x.trace
-    unit = QuantParams(Storage.of(8, narrow=True), (1 / count if op.name == "tfl.mean" else 1.0,), (0,))
-    if after == 1:
-        ones = integers.constant(trace, np.ones((1, count)), unit)
-        operands = [x, ones, integers.zero_bias(x, ones, 1)]
-        return reshaped(trace.op("fully_connected", operands, [before, 1], y.element), y.dims)
-    image = _as_image(x, *run)
-    ones = integers.constant(trace, np.ones((1, *image.dims[1:])), unit)
-    operands, options = [image, ones, integers.zero_bias(x, ones, after)], _WHOLE_WINDOW | {"depth_multiplier": 1}
-    return reshaped(trace.op("depthwise_conv_2d", operands, [before, 1, 1, after], y.element, **options), y.dims)

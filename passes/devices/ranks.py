@@ -6,8 +6,10 @@ from math import prod
 import numpy as np
 
 from qopt.dialects.tfl import TflOp, constant_value
-from qopt.passes.devices.integers import again, reshaped, size
+from qopt.passes.devices.integers import again, bits, reshaped, size
 from qopt.passes.support.builder import Traced
+
+_MOST_INDICES = 256
 
 
 def transpose(op: TflOp, x: Traced, permutation: Traced) -> Traced | None:
@@ -28,6 +30,14 @@ def transpose(op: TflOp, x: Traced, permutation: Traced) -> Traced | None:
         x = reshaped(x, [prod(sizes[axis] for axis in run) for run in runs]).swapaxes(1, 2)
         order = runs[0] + runs[2] + runs[1] + runs[3]
     return reshaped(x, x.trace(op.results[0]).dims)
+
+
+def transpose_as_gather(op: TflOp, x: Traced, permutation: Traced) -> Traced | None:
+    """A small tensor's elements are picked one by one sooner than several ops start."""
+    listed, count = constant_value(permutation.value), prod(x.dims)
+    if listed is None or bits(x) != 8 or count > _MOST_INDICES:
+        return None
+    return x.reshape([count]).take(np.arange(count).reshape(x.dims).transpose(listed), 0)
 
 
 def pad(op: TflOp, x: Traced, margins: Traced, *value: Traced) -> Traced | None:

@@ -45,6 +45,11 @@ def is_cheaper(new: np.ndarray, old: np.ndarray) -> bool:
     return bool((changes <= _NOISE).all() and changes.sum() < 0)
 
 
+def pays(new: np.ndarray, old: np.ndarray, target: Target) -> bool:
+    """Whether it is cheaper by the margin that each processor's figures ask for."""
+    return is_cheaper(new * [1 + processor.margin for processor in target.processors], old)
+
+
 def discard(ops: Sequence[Operation]) -> None:
     for op in reversed(ops):
         edit.erase(op)
@@ -58,7 +63,8 @@ def replace_by_best(op: TflOp, rules: Iterable[Rule], target: Target) -> list[Op
     proposals = [proposal for rule in rules if (proposal := _propose(op, rule))]
     allowed = [proposal for proposal in proposals if all(map(target.has_operator, proposal.ops))]
     choices = allowed or (proposals if target.has_operator(op) else [])
-    best = min(choices, key=lambda proposal: costs(proposal.ops, target).sum(), default=None)
+    # Processors count in different units, so it is their ratios that are weighed.
+    best = min(choices, key=lambda proposal: np.log1p(costs(proposal.ops, target)).sum(), default=None)
     for proposal in proposals:
         if proposal is not best:
             discard(proposal.ops)
@@ -70,12 +76,11 @@ def replace_by_best(op: TflOp, rules: Iterable[Rule], target: Target) -> list[Op
 def replace_if_cheaper(op: TflOp, rules: Iterable[Rule], target: Target, is_safe: Callable[[Operation], bool]) -> bool:
     """Replaces `op` by the form that saves most, of those that are `is_safe` and lose time on no processor."""
     savings: dict[Rule, float] = {}
-    caution = np.array([1 + processor.margin for processor in target.processors])
     for rule in rules:
         if proposal := _propose(op, rule):
             kept = {result.value.owner for result in proposal.results}
             new, old = costs(proposal.ops, target), costs(_freed_by(op, kept), target)
-            if is_cheaper(caution * new, old) and all(map(is_safe, proposal.ops)):
+            if pays(new, old, target) and all(map(is_safe, proposal.ops)):
                 savings[rule] = float((old - new).sum())
             discard(proposal.ops)
     if savings:

@@ -9,6 +9,7 @@ from qopt.dialects.errors import QoptError
 from qopt.dialects.tensors import tensor_type
 from qopt.passes.devices import integers
 from qopt.passes.devices.avoid_forms import AvoidFormsPass, suits
+from qopt.passes.devices.deinterleave import DeinterleavePass
 from qopt.passes.devices.estimates import estimate
 from qopt.passes.devices.fit_to_device import FitToDevicePass
 from qopt.targets import MICRO, TARGETS, find_target
@@ -36,6 +37,9 @@ BOTH_WIDTHS = {
     "dense of a vector": lambda g: dense(g, (8,), 3, axis=None),
     "dense of rank 5": lambda g: dense(g, (2, 1, 2, 3, 8), 3, axis=None),
     "grouped": lambda g: g.window("conv_2d", g.input(1, 4, 4, 24), (12, 3, 3, 2), (1, 2, 2, 12)),
+    "small groups": lambda g: g.window("conv_2d", g.input(1, 4, 6, 6), (6, 3, 3, 2), (1, 2, 4, 6)),
+    "large groups": lambda g: g.window("conv_2d", g.input(1, 3, 3, 96), (24, 3, 3, 8), (1, 1, 1, 24)),
+    "small transpose": lambda g: g.op("transpose", [g.input(2, 3, 2, 3, 2), g.ints([4, 1, 3, 0, 2])], (2, 3, 3, 2, 2)),
     "groups of one": lambda g: g.window("conv_2d", g.input(1, 4, 4, 3), (6, 3, 3, 1), (1, 2, 2, 6)),
     "transpose": lambda g: g.op("transpose", [g.input(2, 3, 4, 5, 2), g.ints([4, 2, 0, 3, 1])], (2, 4, 2, 5, 3)),
     "pad": lambda g: g.op(
@@ -140,7 +144,14 @@ def mean(g, shape, axes, result, element):
     return g.op("mean", [g.input(*shape), g.ints(axes)], result, element, keep_dims=True)
 
 
+def softmax(g, length, peak):
+    return g.op("softmax", [g.input(3, length, element=g.element(peak))], (3, length), unit(g), beta=2.0)
+
+
 FASTER = {
+    "short softmax": ("cmsis-nn", lambda g: softmax(g, 10, 4), set()),
+    "softmax with a long tail": ("micro", lambda g: softmax(g, 64, 40), set()),
+    "interleaving": ("cmsis-nn-m55", lambda g: g.trace.pack([g.input(2, 150) for _ in range(3)], 2), {"PACK"}),
     "tables": ("cmsis-nn", gate, {"LOGISTIC", "SUB"}),
     "tanh": ("esp-nn", lambda g: g.op("tanh", [g.input(2, 40)], (2, 40), g.element(1, 0)), {"TANH"}),
     "mean as a pool": ("cmsis-nn", lambda g: mean(g, (1, 6, 6, 16), [1, 2], (1, 1, 1, 16), g.element()), {"MEAN"}),
@@ -184,6 +195,29 @@ def test_faster_form(name):
         *(estimate(module, 0, find_target(target)) for module in (original, changed)), strict=True
     ):
         assert after.cost < before.cost
+    assert_same_values(original, changed)
+
+
+@pytest.mark.parametrize("bits", [8, 16])
+def test_an_npu_takes_a_mean_in_columns(bits):
+    g = Graph(bits)
+    x, element = g.input(1, 7, 7, 64), g.element(1)
+    original = g.module(g.op("mean", [x + x, g.ints([1, 2])], (1, 64), element, keep_dims=False))
+    changed = rewritten(original, FitToDevicePass("ethos-u85"))
+    assert [op.results[0].type.get_shape() for op in changed.walk() if "conv" in op.name] == [(1, 1, 4, 16)]
+    assert_same_values(original, changed)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_interleaved_parts_keep_their_values(seed):
+    g = Graph((8, 16)[seed % 2], seed)
+    count, length = int(g.random.integers(2, 5)), int(g.random.integers(150, 400))
+    whole = g.input(2, length, count)
+    places = g.random.permutation([(row, lane) for row in range(2) for lane in range(count)]).tolist()
+    parts = [whole.block(g.ints([row, 1, lane]), (1, length - 2, 1)) for row, lane in places]
+    original = g.module([*parts[count:], g.trace.concatenate(parts[:count], 2)])
+    changed = rewritten(original, DeinterleavePass("cmsis-nn-m55"))
+    assert operators(changed).count("TRANSPOSE") >= 2
     assert_same_values(original, changed)
 
 
