@@ -60,11 +60,12 @@ class Episode:
                 stop = min(start + most_steps, _length(segment))
                 yield {name: stored.rows(start, stop).load() for name, stored in segment}
 
-    def played(self, runner: Runner, most_steps: int) -> Iterator[Stream]:
-        """The episode's streams, for the caller to run once `runner` is reset and warmed up."""
-        runner.reset()
-        for stream in self.warm_up.streams(most_steps) if self.warm_up else ():
-            runner.run(stream, outputs=())
+    def played(self, runner: Runner, most_steps: int, after: "Episode | None" = None) -> Iterator[Stream]:
+        """The episode's streams, for the caller to run once `runner` is warmed up. It has just run `after`."""
+        if after is None or after != self.warm_up:
+            runner.reset()
+            for stream in self.warm_up.streams(most_steps) if self.warm_up else ():
+                runner.run(stream, outputs=())
         return self.streams(most_steps)
 
 
@@ -82,6 +83,15 @@ def read_sequences(pieces: Iterable[Piece], folder: str, progress: Progress) -> 
 
 def total_steps(episodes: Iterable[Episode]) -> int:
     return sum(episode.steps for episode in episodes)
+
+
+def chained(episodes: Iterable[Episode]) -> list[list[Episode]]:
+    """Each episode, with any that it serves to warm up right behind it, so that its steps run once."""
+    chains: dict[Episode, list[Episode]] = {}
+    for episode in episodes:
+        head = episode.warm_up if episode.warm_up in chains and len(chains[episode.warm_up]) == 1 else episode
+        chains.setdefault(head, []).append(episode)
+    return list(chains.values())
 
 
 def spread(episodes: Sequence[Episode], steps: float) -> list[Episode]:

@@ -1,20 +1,20 @@
 """Measures the error in each output of a model against the float model, each running on its own state."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from hashlib import sha256
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from qopt.dialects.errors import QoptError
-from qopt.runtime.dataset import Episode
+from qopt.runtime.dataset import Episode, chained, total_steps
 from qopt.runtime.objective import Objective
 from qopt.runtime.runner import Runner, Schedule
 from qopt.runtime.storage import Spool, Stored
 from qopt.runtime.verdicts import Verdict
-from qopt.runtime.workers import Pending, Workers, wait_all
+from qopt.runtime.workers import Pending, Workers
 from qopt.targets.target import Runtime
 
 Trial = Mapping[Episode, float]
@@ -23,6 +23,7 @@ Errors = dict[str, float]
 """The relative error of each output that ran."""
 
 _Sums = dict[str, np.ndarray]
+_Result = TypeVar("_Result")
 
 
 class _Wanted(NamedTuple):
@@ -46,8 +47,8 @@ class Evaluator:
         self.workers, self._reference, self.schedule = workers, reference, schedule
         self._runtime: Runtime = runtime
         self.objective = objective.bound_to(schedule.entries, schedule.scored)
-        self._wanted: dict[Episode, _Wanted] = {}
-        self._sums: dict[tuple[bytes, Runtime], dict[Episode, _Sums]] = {}
+        self._wanted: dict[Episode, Pending[_Wanted]] = {}
+        self._sums: dict[tuple[bytes, Runtime], dict[Episode, Pending[_Sums]]] = {}
 
     @cached_property
     def plain(self) -> "Evaluator":
@@ -55,6 +56,12 @@ class Evaluator:
         if not self.objective.metric:
             return self
         return Evaluator(self.workers, self._reference, self.schedule, Objective(), self._runtime)
+
+    def prepare(self, episodes: Iterable[Episode]) -> None:
+        """Starts to run the reference on these episodes, so that a later measurement need not wait for it."""
+        workers = self.workers
+        job = self._reference, self.schedule, self._runtime, self.objective, workers.folder
+        _start_missing(self._wanted, episodes, workers.count, lambda share: workers.start(_record, *job, share))
 
     def errors(self, model: bytes, trial: Trial, runtime: Runtime = "xnnpack") -> Errors:
         return self.start(model, trial, runtime, self.workers.count)()
@@ -76,32 +83,38 @@ class Evaluator:
 
     def _start(self, model: bytes, trials: Sequence[Trial], runtime: Runtime, workers: int) -> Pending[list[_Sums]]:
         """Shares the episodes out among so many workers, which changes nothing in the result."""
-        episodes = dict.fromkeys(episode for trial in trials for episode in trial)
-        self._run_reference([episode for episode in episodes if episode not in self._wanted])
+        episodes = [episode for trial in trials for episode in trial]
+        self.prepare(episodes)
+
+        def start(share: list[Episode]) -> Pending[list[_Sums]]:
+            cases = {episode: self._wanted[episode]() for episode in share}
+            return self.workers.start(_measure, model, self.schedule, runtime, self.objective, cases)
+
         known = self._sums.setdefault((sha256(model).digest(), runtime), {})
-        shares = _shared_out([episode for episode in episodes if episode not in known], workers)
-        cases = [{episode: self._wanted[episode] for episode in share} for share in shares]
-        pending = [self.workers.start(_measure, model, self.schedule, runtime, self.objective, c) for c in cases]
-
-        def wait() -> list[_Sums]:
-            for share, sums in zip(shares, wait_all(pending), strict=True):
-                known.update(zip(share, sums, strict=True))
-            return [_totals(trial, known) for trial in trials]
-
-        return wait
-
-    def _run_reference(self, episodes: list[Episode]) -> None:
-        workers, shares = self.workers, _shared_out(episodes, self.workers.count)
-        job = self._reference, self.schedule, self._runtime, self.objective, workers.folder
-        pending = (workers.start(_record, *job, share) for share in shares)
-        for share, outputs in zip(shares, wait_all(pending), strict=True):
-            self._wanted.update(zip(share, outputs, strict=True))
+        _start_missing(known, episodes, workers, start)
+        return lambda: [_totals(trial, known) for trial in trials]
 
 
-def _totals(trial: Trial, known: Mapping[Episode, _Sums]) -> _Sums:
+def _start_missing(
+    known: dict[Episode, Pending[_Result]],
+    episodes: Iterable[Episode],
+    workers: int,
+    start: Callable[[list[Episode]], Pending[list[_Result]]],
+) -> None:
+    """Adds the episodes that are not `known`. `start` takes a share of them, and gives a result for each."""
+    for share in _shared_out([episode for episode in dict.fromkeys(episodes) if episode not in known], workers):
+        pending = start(share)
+        known |= {episode: partial(_nth, pending, index) for index, episode in enumerate(share)}
+
+
+def _nth(pending: Pending[list[_Result]], index: int) -> _Result:
+    return pending()[index]
+
+
+def _totals(trial: Trial, known: Mapping[Episode, Pending[_Sums]]) -> _Sums:
     totals: _Sums = {}
     for episode, weight in trial.items():
-        for name, sums in known[episode].items():
+        for name, sums in known[episode]().items():
             _add(totals, name, weight * sums)
     return totals
 
@@ -116,10 +129,11 @@ def _add(totals: _Sums, name: str, sums: np.ndarray) -> None:
 
 def _shared_out(episodes: list[Episode], count: int) -> list[list[Episode]]:
     """Each goes to the share with the fewest steps so far, the longest first."""
-    shares, steps = [[] for _ in episodes[:count]], np.zeros(min(count, len(episodes)))
-    for episode in sorted(episodes, key=lambda episode: -episode.steps):
-        shares[steps.argmin()].append(episode)
-        steps[steps.argmin()] += episode.steps
+    chains = sorted(chained(episodes), key=total_steps, reverse=True)
+    shares, steps = [[] for _ in chains[:count]], np.zeros(min(count, len(chains)))
+    for chain in chains:
+        shares[steps.argmin()] += chain
+        steps[steps.argmin()] += total_steps(chain)
     return shares
 
 
@@ -128,9 +142,9 @@ def _record(
 ) -> list[_Wanted]:
     runner, spool = Runner(model, schedule, runtime), Spool(folder)
     recorded: list[_Wanted] = []
-    for episode in episodes:
+    for last, episode in zip([None, *episodes], episodes, strict=False):
         recorded.append(wanted := _Wanted([], {}))
-        for results in _results(runner, schedule, objective, episode):
+        for results in _results(runner, schedule, objective, episode, last):
             for name, values in results.items():
                 if not np.isfinite(values).all():
                     raise QoptError(
@@ -149,9 +163,9 @@ def _measure(
 ) -> list[_Sums]:
     runner = Runner(model, schedule, runtime)
     measured: list[_Sums] = []
-    for episode, (streams, baselines) in cases.items():
+    for last, (episode, (streams, baselines)) in zip([None, *cases], cases.items(), strict=False):
         measured.append(totals := {})
-        for results, stored in zip(_results(runner, schedule, objective, episode), streams, strict=True):
+        for results, stored in zip(_results(runner, schedule, objective, episode, last), streams, strict=True):
             for name, got in results.items():
                 wanted = stored[name].load().astype(np.float64)
                 # An output whose shape depends on the values can differ in size: that counts as losing all of it.
@@ -162,10 +176,10 @@ def _measure(
 
 
 def _results(
-    runner: Runner, schedule: Schedule, objective: Objective, episode: Episode
+    runner: Runner, schedule: Schedule, objective: Objective, episode: Episode, last: Episode | None
 ) -> Iterable[dict[str, np.ndarray]]:
     """A piece at a time, so that an episode's length does not matter, unless the objective needs all of it."""
-    pieces = map(runner.results, episode.played(runner, schedule.steps_at_once()))
+    pieces = map(runner.results, episode.played(runner, schedule.steps_at_once(), last))
     if not objective.needs_sequences:
         return pieces
     parts: dict[str, list[np.ndarray]] = {}

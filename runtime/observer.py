@@ -1,21 +1,25 @@
 """Gathers statistics from the extra outputs of a tapped model, in memory that does not grow with the data."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
-from itertools import accumulate
+from hashlib import sha256
+from itertools import accumulate, chain
 from math import prod
 from typing import NamedTuple
 
 import numpy as np
 
-from qopt.runtime.dataset import Episode
-from qopt.runtime.runner import Runner, Schedule
+from qopt.runtime.dataset import Episode, chained, total_steps
+from qopt.runtime.runner import Outputs, Runner, Schedule
 from qopt.runtime.storage import Spool, Stored
+from qopt.runtime.workers import Pending, Workers
 from qopt.targets.target import Runtime
 
 UNUSED_ROW = np.float32(np.inf)
 _FOLDS, _MOST_FOLDED_ELEMENTS = 8, 1 << 23
 _SAMPLED_ELEMENTS, _MOST_SAMPLES = 1 << 23, 4096
+# Three keeps clear of the periods that models have, such as a loop of four steps.
+_THINNING = 3
 
 
 class Column(NamedTuple):
@@ -111,40 +115,75 @@ class TapRecord(NamedTuple):
         return found
 
 
-def observe(
-    model: bytes, schedule: Schedule, runtime: Runtime, taps: list[Tap], episodes: Sequence[Episode], folder: str
-) -> list[TapRecord]:
-    sampled_width, width = sum(tap.sampled_width for tap in taps), max(sum(tap.width for tap in taps), 1)
-    capacity = min(max(_SAMPLED_ELEMENTS // max(sampled_width, 1), 3), _MOST_SAMPLES)
-    folds = min(max(_MOST_FOLDED_ELEMENTS // width, 1), _FOLDS) if sampled_width else 1
-    accumulators = [_Accumulator(tap, capacity, folds) for tap in taps]
+class Observer:
+    """Runs no tapped model twice on the same data, as a second search would have it do."""
+
+    def __init__(self, workers: Workers, schedule: Schedule) -> None:
+        self._workers, self._schedule = workers, schedule
+        self._started: dict[Hashable, Pending[list[list[TapRecord]]]] = {}
+
+    def start(
+        self, model: bytes, has_variables: bool, runtime: Runtime, taps: list[Tap], parts: Sequence[list[Episode]]
+    ) -> Pending[list[list[TapRecord]]]:
+        """What each tap shows on each part of the data."""
+        key = sha256(model).digest(), repr(taps), *map(tuple, parts)
+        if key not in self._started:
+            schedule, workers = self._schedule._replace(has_variables=has_variables), self._workers
+            self._started[key] = workers.start(_observe, model, schedule, runtime, taps, parts, workers.folder)
+        return self._started[key]
+
+
+def _observe(
+    model: bytes, schedule: Schedule, runtime: Runtime, taps: list[Tap], parts: Sequence[list[Episode]], folder: str
+) -> list[list[TapRecord]]:
     runner, names = Runner(model, schedule, runtime), {name for tap in taps for name in tap.outputs}
-    ports, fold = [runner.outputs[name] for name in names], 0
-    for episode in episodes:
-        step = 0
-        # A fold is made of whole episodes, or of stretches if there is only one.
-        most_steps = episode.steps if len(episodes) > 1 else episode.steps // _FOLDS + 1
-        for stream in episode.played(runner, min(schedule.steps_at_once(ports), most_steps)):
-            outputs, steps = runner.run(stream, names), len(next(iter(stream.values())))
-            fold += step == 0 or len(episodes) == 1
-            for accumulator in accumulators:
-                for name in accumulator.tap.outputs:
-                    if name in outputs:
-                        accumulator.add(outputs[name], fold % folds, episode, step)
-            step += steps
+    most_steps = schedule.steps_at_once([runner.outputs[name] for name in names])
+    watchers = [_Watcher(taps, part, is_regular=len(schedule.entries) == 1) for part in parts]
+    watcher_of = {episode: watcher for watcher, part in zip(watchers, parts, strict=True) for episode in part}
+    last = None
+    for episode in chain.from_iterable(chained(watcher_of)):
+        watcher, step = watcher_of[episode], 0
+        for stream in episode.played(runner, min(most_steps, watcher.longest_stretch), last):
+            watcher.add(runner.run(stream, names), episode, step)
+            step += len(next(iter(stream.values())))
+        last = episode
     spool = Spool(folder)
-    return [accumulator.record(spool) for accumulator in accumulators]
+    return [[accumulator.record(spool) for accumulator in watcher.accumulators] for watcher in watchers]
+
+
+class _Watcher:
+    """Deals some episodes into folds. A fold is made of whole episodes, or of stretches if there is only one."""
+
+    def __init__(self, taps: list[Tap], episodes: list[Episode], is_regular: bool) -> None:
+        """Every signature of a regular model runs at every step."""
+        sampled_width, width = sum(tap.sampled_width for tap in taps), max(sum(tap.width for tap in taps), 1)
+        capacity = min(max(_SAMPLED_ELEMENTS // max(sampled_width, 1), 3), _MOST_SAMPLES)
+        self._folds = min(max(_MOST_FOLDED_ELEMENTS // width, 1), _FOLDS) if sampled_width else 1
+        self._fold, self._is_alone, steps = 0, len(episodes) == 1, total_steps(episodes)
+        self.longest_stretch = steps // _FOLDS + 1 if self._is_alone else steps
+        self.accumulators = [
+            _Accumulator(tap, capacity, self._folds, steps if is_regular and not tap.is_summary else 0) for tap in taps
+        ]
+
+    def add(self, outputs: Outputs, episode: Episode, first_step: int) -> None:
+        self._fold += first_step == 0 or self._is_alone
+        for accumulator in self.accumulators:
+            for name in accumulator.tap.outputs:
+                if name in outputs:
+                    accumulator.add(outputs[name], self._fold % self._folds, episode, first_step)
 
 
 class _Accumulator:
     """The extremes of all rows, where each column peaks, and the sampled columns of evenly spaced rows."""
 
-    def __init__(self, tap: Tap, capacity: int, folds: int) -> None:
+    def __init__(self, tap: Tap, capacity: int, folds: int, least_rows: int) -> None:
         self.tap = tap
         self._least = np.full((folds, tap.width), np.inf, np.float32)
         self._greatest = np.full((folds, tap.width), -np.inf, np.float32)
         self._samples = np.empty((capacity, tap.sampled_width), np.float32)
         self._kept, self._stride, self._count = 0, 1, 0
+        while least_rows > capacity * self._stride:  # These rows would only be thinned out later.
+            self._stride *= _THINNING
         self._edges = list(accumulate((prod(column.shape) for column in tap.columns), initial=0))
         self._peaks, self._peak_sums = np.full(len(tap.columns), -1.0), np.zeros(len(tap.columns))
         self._places: dict[int, tuple[Episode, int]] = {}
@@ -178,9 +217,8 @@ class _Accumulator:
 
     def _sample(self, rows: np.ndarray) -> None:
         while self._kept + len(chosen := rows[-self._count % self._stride :: self._stride]) > len(self._samples):
-            # Thinning by three keeps clear of the periods that models have, such as a loop of four steps.
-            thinned = self._samples[: self._kept : 3].copy()
-            self._samples[: len(thinned)], self._kept, self._stride = thinned, len(thinned), 3 * self._stride
+            thinned = self._samples[: self._kept : _THINNING].copy()
+            self._samples[: len(thinned)], self._kept, self._stride = thinned, len(thinned), _THINNING * self._stride
         self._samples[self._kept : self._kept + len(chosen)] = chosen
         self._kept += len(chosen)
         self._count += len(rows)

@@ -42,7 +42,7 @@ class Spool:
         try:
             with open(self._path, "ab") as file:
                 stored = Stored(self._path, file.tell(), array.shape, array.dtype)
-                file.write(array.tobytes())
+                file.write(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
         except OSError as error:
             error.filename = self._path
             raise

@@ -8,9 +8,10 @@ from xdsl.dialects.builtin import ModuleOp
 
 from qopt.dialects.errors import QoptError
 from qopt.passes.calibration.calibration import Calibration
+from qopt.search.candidates import Candidate
 from qopt.search.finishing import Finished
 from qopt.search.options import Options
-from qopt.search.tuning import Candidate, Search
+from qopt.search.tuning import Search
 from qopt.targets import Form
 
 _WHAT = {"size": "bytes of file", "arena": "bytes of arena", "instructions": "instructions", "cycles": "cycles"}
@@ -55,19 +56,19 @@ class Budget:
             yield wide
 
     def _best(self, search: Search) -> Choice | None:
-        fitting: dict[bytes, Choice] = {}
+        fitting: dict[Candidate, Choice] = {}
 
         def fits(candidate: Candidate) -> bool:
             for compact in (False, True):
                 choice = Choice(search, candidate, Finished(candidate.module, self._options.device, compact))
                 if self._excess(choice) <= 1:
-                    fitting[candidate.model] = choice
+                    fitting[candidate] = choice
                     return True
                 self._too_large.append(choice)
             return False
 
         best = search.best_within(fits)
-        return best and fitting[best.model]
+        return best and fitting[best]
 
     def _excess(self, choice: Choice) -> float:
         return max(_use(choice.finished, resource) / limit for resource, limit in self._limits.items())

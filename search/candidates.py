@@ -1,12 +1,14 @@
 """Writes a plan into the IR, as statistics and constants, and has `-integer-pipeline` make a model of it."""
 
 from collections.abc import Collection
+from functools import cached_property
 
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation
 
 from qopt.dialects.context import make_context
 from qopt.passes.analysis.graph import Copy
+from qopt.passes.calibration.simulation import with_fast_layers
 from qopt.passes.integer_pipeline import IntegerPipelinePass
 from qopt.passes.scales.merge_layers import MergeLayersPass
 from qopt.passes.scales.plan import Plan
@@ -46,3 +48,19 @@ class Builder:
             if on_stage:  # Once layers are merged, every tensor has its parameters.
                 on_stage("annotated" if type(step) is MergeLayersPass else step.name, copy.module)
         return copy.module
+
+
+class Candidate:
+    """An integer model, as yet not fitted to its device."""
+
+    def __init__(self, builder: Builder, plan: Plan) -> None:
+        self.builder, self.plan, self.module = builder, plan, builder.build(plan)
+
+    @property
+    def is_tuned(self) -> bool:
+        return bool(self.builder.variant.config.methods)
+
+    @cached_property
+    def stand_in(self) -> bytes:
+        """A file that gives the same values but for rounding, and is quicker to run."""
+        return with_fast_layers(self.module)

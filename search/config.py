@@ -30,6 +30,8 @@ class SearchConfig:
     search_seconds: float = 0.6
     checking_seconds: float = 20
     """For the finished model on one runtime. Data that would take longer is scored in part."""
+    early_judging_seconds: float = 1
+    """The float model is run on all the data from the start if it takes no longer, while the workers are idle."""
     least_screenings: int = 48
     least_refinements: int = 12
     widenings: int = 2

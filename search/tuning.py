@@ -11,15 +11,15 @@ doubled.
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
-from typing import NamedTuple
+from itertools import chain
 
 from xdsl.dialects.builtin import ModuleOp
 
 from qopt.dialects.context import make_context
-from qopt.formats.flatbuffer import export_model
 from qopt.passes.analysis.graph import Copy
 from qopt.passes.analysis.layers import Layer
 from qopt.passes.calibration.calibration import Calibration
+from qopt.passes.calibration.taps import Observations
 from qopt.passes.cleanup.cse import CsePass
 from qopt.passes.restructure.condition_arithmetic import ConditionArithmeticPass
 from qopt.passes.restructure.fold_into_layers import FoldIntoLayersPass
@@ -34,7 +34,7 @@ from qopt.runtime.evaluator import whole
 from qopt.runtime.objective import decibels
 from qopt.runtime.workers import Pending
 from qopt.search import doubling
-from qopt.search.candidates import Builder
+from qopt.search.candidates import Builder, Candidate
 from qopt.search.config import SearchConfig
 from qopt.search.equalization import equalized
 from qopt.search.options import Options
@@ -43,18 +43,6 @@ from qopt.search.range_search import RangeSearch
 from qopt.search.samples import Samples, choose_samples
 from qopt.search.variant import Variant
 from qopt.search.widths import cheapest_first, choose_widths
-
-
-class Candidate(NamedTuple):
-    builder: Builder
-    plan: Plan
-    module: ModuleOp
-    model: bytes
-
-    @staticmethod
-    def of(builder: Builder, plan: Plan) -> "Candidate":
-        module = builder.build(plan)
-        return Candidate(builder, plan, module, bytes(export_model(module)))
 
 
 class Search:
@@ -68,7 +56,11 @@ class Search:
         for graph in filter(None, (self.expanded, self._restructured)):
             FuseFunctionsPass(options.target, options.widths).apply(make_context(), graph)
         seconds = self._config.judging_seconds if "headroom" not in options.without else 0
-        self.observed = calibration.observe(self.expanded, options.widths, self._restructured, seconds)
+        observing = calibration.start_observing(self.expanded, options.widths, self._restructured, seconds)
+        self._plain = self._plain_candidate(observing.plain)
+        self.observed = observing.finish()
+        if self.observed.plain is not observing.plain:
+            self._plain = self._plain_candidate(self.observed.plain)
         self._range_searches: dict[tuple[Variant, int], RangeSearch] = {}
 
     def best(self, goal: float) -> Candidate:
@@ -79,7 +71,7 @@ class Search:
         if self.options.activations != "mixed" or self.score(ranked[0]) >= goal:
             return ranked[0]
         # Even if minimum and maximum wins at 8 bits, only a tuned variant has well-rounded weights to offer at 16.
-        start = next((each for each in ranked if each.builder.variant.config.methods), ranked[0])
+        start = next((each for each in ranked if each.is_tuned), ranked[0])
         wider = self._widen(start, goal + self._config.margin_db)
         return wider if self.score(wider, on_long_stream=True) > self.score(ranked[0], True) else ranked[0]
 
@@ -88,13 +80,13 @@ class Search:
         narrow = next(filter(fits, self._ranked), None)
         if narrow is None or self.options.activations != "mixed":
             return narrow
-        start = next((each for each in self._ranked if each.builder.variant.config.methods and fits(each)), narrow)
+        start = next((each for each in self._ranked if each.is_tuned and fits(each)), narrow)
         shares = self.shares(start)
         plan = self._with_wide_ranges(start.builder.variant, start.plan, shares)
         order, found = list(cheapest_first(plan, shares)), [narrow]
 
         def is_too_many(count: int) -> bool:
-            candidate = Candidate.of(start.builder, plan.widened(order[:count]))
+            candidate = Candidate(start.builder, plan.widened(order[:count]))
             if not fits(candidate):
                 return True
             found.append(candidate)
@@ -121,11 +113,11 @@ class Search:
     def _ranked(self) -> list[Candidate]:
         """The candidates at the widths that the options dictate, the best first."""
         config = self._config
-        plain = Variant(self.expanded, self.observed.plain, self.options, config.without(config.methods))
-        candidates = [Candidate.of(Builder(plain), plain.first_plan())]
+        candidates = [self._plain]
         if self._restructured is None:
             return candidates
         least = self._start_scoring(candidates[0])
+        self.calibration.evaluator.prepare(chain(*self.samples.screening, *self.samples.refining))
         if self.options.activations == "int16" and not config.alternatives:
             # Once activations are wide the weights set the error, and equalizing makes theirs larger.
             config = config.without(frozenset({"equalize"}))
@@ -133,6 +125,10 @@ class Search:
         if least() > max(map(self.score, candidates[1:])) and config.uses("headroom"):
             candidates += self._tune(self._restructured, [config.without(frozenset({"headroom"}))])
         return sorted(candidates, key=self._worth, reverse=True)
+
+    def _plain_candidate(self, statistics: Observations) -> Candidate:
+        variant = Variant(self.expanded, statistics, self.options, self._config.without(self._config.methods))
+        return Candidate(Builder(variant), variant.first_plan())
 
     def _worth(self, candidate: Candidate) -> float:
         config = candidate.builder.variant.config
@@ -166,7 +162,7 @@ class Search:
             kind = variant.module is module, len(variant.sums), len(variant.groups.all)
             if kind not in kinds:
                 kinds.add(kind)
-                yield Candidate.of(Builder(variant), self._search_ranges(variant))
+                yield Candidate(Builder(variant), self._search_ranges(variant))
 
     def _search_ranges(self, variant: Variant) -> Plan:
         plan = variant.first_plan()
@@ -196,7 +192,7 @@ class Search:
         return search.refine(negligible)
 
     def _with_doubled_layers(self, ranked: list[Candidate], goal: float) -> Candidate:
-        start = next(each for each in ranked if each.builder.variant.config.methods)
+        start = next(each for each in ranked if each.is_tuned)
         variant, config, reached = start.builder.variant, self._config, self.score(ranked[0])
         layers = [layer for op in variant.groups.ops if (layer := Layer.of(op)) and start.plan.op_bits(op) == 16]
         total = sum(layer.weights.size for layer in layers)
@@ -206,7 +202,7 @@ class Search:
         errors = [(layer, doubling.rounding_error(variant.module, layer, evaluator, trial)) for layer in layers]
         least = 10 ** (-(reached + config.negligible_db) / 10)
         if chosen := doubling.layers_to_double(errors, budget, least):
-            doubled = Candidate.of(Builder(variant, chosen), start.plan)
+            doubled = Candidate(Builder(variant, chosen), start.plan)
             if self.score(doubled) > reached + config.worth_slower_db:
                 return doubled
         return ranked[0]
@@ -219,7 +215,7 @@ class Search:
 
         def score(plan: Plan) -> float:
             self.calibration.progress.advance(1)
-            candidates[plan.wide] = Candidate.of(start.builder, plan)
+            candidates[plan.wide] = Candidate(start.builder, plan)
             return self.score(candidates[plan.wide], on_long_stream=True)
 
         return candidates[choose_widths(plan, shares, goal, score, self._config.widenings).wide]
@@ -233,5 +229,5 @@ class Search:
         if long_stream and on_long_stream:
             trials = [*trials, whole([long_stream.episode])]
         calibration, runtime = self.calibration, self.options.device.runtimes[0]
-        pending = calibration.evaluator.start_all(candidate.model, trials, runtime, calibration.workers.count)
+        pending = calibration.evaluator.start_all(candidate.stand_in, trials, runtime, calibration.workers.count)
         return lambda: decibels(max(error for errors in pending() for error in errors.values()))

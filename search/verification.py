@@ -1,5 +1,8 @@
 """Runs the finished model on all the data, and on every runtime that it is meant for, before it may be written."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
 from typing import NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
@@ -7,12 +10,12 @@ from xdsl.dialects.builtin import ModuleOp
 from qopt.dialects.errors import QoptError
 from qopt.passes.analysis.timing import step_seconds
 from qopt.runtime.dataset import Episode, spread, total_steps
-from qopt.runtime.engines import RUNTIME_NAMES, is_installed
+from qopt.runtime.engines import RUNTIME_NAMES
 from qopt.runtime.evaluator import Errors, Evaluator, Trial, whole
 from qopt.runtime.objective import decibels
 from qopt.runtime.runner import RuntimeRefusal, run_on_blanks
 from qopt.runtime.verdicts import Verdict
-from qopt.runtime.workers import wait_all
+from qopt.runtime.workers import Pending, wait_all
 from qopt.targets import LITERT, Target
 from qopt.targets.target import Runtime
 
@@ -50,35 +53,54 @@ def affordable(module: ModuleOp, episodes: list[Episode], is_wide: bool, seconds
 
 
 def measure(model: bytes, trial: Trial, target: Target, evaluator: Evaluator) -> Accuracy:
-    runtimes = scoring_runtimes(target)
-    try:
-        verdicts = wait_all(evaluator.start_verdicts(model, trial, runtime) for runtime in runtimes)
-    except RuntimeRefusal as refusal:
-        raise QoptError(f"nothing was written, as {refusal.message}; leave the op at fault to --keep-float") from None
-    if not verdicts[0]:
-        raise QoptError("the model gives no output on this data, so nothing shows whether it is right")
-    outputs = {name: Verdict.worst([each[name] for each in verdicts]) for name in verdicts[0]}
-    return Accuracy(outputs, total_steps(trial), runtimes)
+    return start_measuring(model, trial, target, evaluator)()
 
 
-def check_on_micro(model: bytes, trial: Trial, evaluator: Evaluator) -> None:
+def start_measuring(model: bytes, trial: Trial, target: Target, evaluator: Evaluator) -> Pending[Accuracy]:
+    runtimes, remedy = scoring_runtimes(target), "leave the op at fault to --keep-float"
+    with _refusing(remedy):
+        pending = [evaluator.start_verdicts(model, trial, runtime) for runtime in runtimes]
+
+    @cache
+    def finish() -> Accuracy:
+        with _refusing(remedy):
+            verdicts = wait_all(pending)
+        if not verdicts[0]:
+            raise QoptError("the model gives no output on this data, so nothing shows whether it is right")
+        outputs = {name: Verdict.worst([each[name] for each in verdicts]) for name in verdicts[0]}
+        return Accuracy(outputs, total_steps(trial), runtimes)
+
+    return finish
+
+
+def start_on_micro(model: bytes, trial: Trial, evaluator: Evaluator) -> Pending[None]:
     """On a few steps of `trial`, its error must be like that of LiteRT's own kernels."""
-    if not is_installed("micro"):
-        return
-    first, schedule = next(iter(trial)), evaluator.schedule
+    first, schedule, remedy = next(iter(trial)), evaluator.schedule, f"try --target {LITERT.name}"
     few, main = first.window(first.steps // 2, _MICRO_STEPS), schedule.entries[0]
     shapes = {port.name: port.shape for port in main.inputs}
     is_declared = all(shapes.get(name) == stored.shape[1:] for segment in few.segments for name, stored in segment)
-    try:
-        if len(schedule.entries) > 1 or not is_declared:  # It runs only the first signature, at the declared shapes.
-            return evaluator.workers.run(run_on_blanks, model, "micro")
-        micro, litert = wait_all(evaluator.start(model, whole([few]), runtime) for runtime in ("micro", "builtin"))
+    if len(schedule.entries) > 1 or not is_declared:  # It runs only the first signature, at the declared shapes.
+        return _refusing(remedy)(evaluator.workers.start(run_on_blanks, model, "micro"))
+    with _refusing(remedy):
+        pending = [evaluator.start(model, whole([few]), runtime) for runtime in ("micro", "builtin")]
+
+    @_refusing(remedy)
+    def finish() -> None:
+        micro, litert = wait_all(pending)
         # These few steps may just have been lucky for LiteRT.
         if _is_worse(micro, litert) and _is_worse(micro, evaluator.errors(model, trial, "builtin")):
             reached = decibels(max(micro.values()))
             raise RuntimeRefusal(f"{RUNTIME_NAMES['micro']} gives other results than LiteRT, at only {reached:.0f} dB")
+
+    return finish
+
+
+@contextmanager
+def _refusing(remedy: str) -> Iterator[None]:
+    try:
+        yield
     except RuntimeRefusal as refusal:
-        raise QoptError(f"nothing was written, as {refusal.message}; try --target {LITERT.name}") from None
+        raise QoptError(f"nothing was written, as {refusal.message}; {remedy}") from None
 
 
 def _is_worse(errors: Errors, others: Errors) -> bool:

@@ -6,9 +6,11 @@ from itertools import filterfalse
 from typing import NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
+from xdsl.ir import SSAValue
 
 from qopt.dialects.context import make_context
 from qopt.passes.analysis.states import find_states
+from qopt.passes.analysis.timing import step_seconds
 from qopt.passes.calibration import coverage, growth
 from qopt.passes.calibration.masked_logits import without_masks
 from qopt.passes.calibration.preparation import legalize, make_runnable, restore_floats, simplify
@@ -17,14 +19,16 @@ from qopt.passes.calibration.static_shapes import at_declared_shapes, fix_shapes
 from qopt.passes.calibration.taps import Observations, Tapped, ranges_of
 from qopt.passes.devices.fix_shapes import FixShapesPass
 from qopt.passes.devices.ports import mark_ports
-from qopt.passes.spectral.take_roots import needs_ranges, take_roots
+from qopt.passes.scales.recorded import Range
+from qopt.passes.spectral.take_roots import take_roots
 from qopt.runtime.data import Data
 from qopt.runtime.dataset import Episode, read_sequences, total_steps
 from qopt.runtime.evaluator import Evaluator
 from qopt.runtime.objective import Objective
+from qopt.runtime.observer import Observer
 from qopt.runtime.ports import Entry
 from qopt.runtime.progress import Progress
-from qopt.runtime.workers import Workers, wait_all
+from qopt.runtime.workers import Pending, Workers, wait_all
 from qopt.targets import Form, Target
 
 _HELD_OUT_EVERY, _LEAST_STEPS_TO_HOLD_OUT = 8, 64
@@ -41,6 +45,14 @@ class Observed(NamedTuple):
     seen: list[Episode]
     held_out: list[Episode]
     long_stream: growth.LongStream | None
+
+
+class Observing(NamedTuple):
+    """Lets the caller work while the slower runs finish."""
+
+    plain: Observations
+    """Just what `finish` will give, unless a long stream adds to it."""
+    finish: Pending[Observed]
 
 
 class Calibration:
@@ -68,6 +80,7 @@ class Calibration:
         self._states = find_states(module)
         # Quantizing may move any state into variables.
         self.schedule = schedule._replace(has_variables=bool(self._states))
+        self._observer = Observer(workers, self.schedule)
         self.evaluator = Evaluator(workers, self.reference, self.schedule, objective)
         # A search sees small errors best against the graph that it works on, but results answer to the user's model.
         self.judge = Evaluator(workers, shipped, self.schedule, objective, "builtin") if shipped else self.evaluator
@@ -107,47 +120,67 @@ class Calibration:
         size = max(everything.steps // _EPISODES_IF_STATELESS, min(everything.steps // _HELD_OUT_EVERY, _FEW_STEPS))
         return [everything.cut(start, start + size) for start in range(0, everything.steps, size)]
 
-    def observe(
-        self,
-        plain: ModuleOp,
-        widths: Sequence[int],
-        tuned: ModuleOp | None = None,
-        long_stream_seconds: float = growth.LEAST_SECONDS,
-    ) -> Observed:
-        """Watches forms of the model. `tuned` is for a search, so it is sampled, and some data is held out."""
-        seen, held_out = _split(self.episodes) if tuned else (self.episodes, [])
-        self.progress.start("calibrating", 1)
-        tapped = [Tapped(plain, for_search=False)] + ([Tapped(tuned, for_search=True)] if tuned else [])
-        checking = tapped[0].start(self.workers, self.schedule, held_out) if held_out else None
-        statistics = self._watch(tapped, seen)
-        rest = checking() if checking else {}
-        if _goes_beyond(rest, statistics[0]):
-            seen, held_out, rest = self.episodes, [], {}
-            statistics = self._watch(tapped, seen)
-        coverage.check_statistics(plain, _merged(statistics[0], rest), self.sequences, self.schedule, self._module)
+    def start_judge(self, seconds: float, holds_out: bool) -> None:
+        """Starts to run the float model on all the data, if that takes no longer than this."""
+        if total_steps(self.sequences) * step_seconds(self._module) <= seconds:
+            self.judge.prepare(self.checked_episodes(*self._parts(holds_out)))
 
-        long_stream = None
-        if self._carries_state:
-            long_stream = growth.find_long_stream(
-                self.evaluator.plain, tapped[0], statistics[0], seen, widths, long_stream_seconds
-            )
-        if long_stream and long_stream.is_covered:
-            statistics = list(map(_merged, statistics, self._watch(tapped, [long_stream.episode])))
-        for_search = without_masks(tuned, statistics[1]) if tuned else {}
-        return Observed(without_masks(plain, _merged(statistics[0], rest)), for_search, seen, held_out, long_stream)
+    def checked_episodes(self, seen: list[Episode], held_out: list[Episode]) -> list[Episode]:
+        """Holding steps out may have cut the sequences, which some metrics need whole."""
+        return self.sequences if self.evaluator.objective.needs_sequences else [*seen, *held_out]
+
+    def observe(self, plain: ModuleOp, widths: Sequence[int], tuned: ModuleOp | None = None) -> Observed:
+        return self.start_observing(plain, widths, tuned, growth.LEAST_SECONDS).finish()
+
+    def start_observing(
+        self, plain: ModuleOp, widths: Sequence[int], tuned: ModuleOp | None, long_stream_seconds: float
+    ) -> Observing:
+        """Watches forms of the model. `tuned` is for a search, so it is sampled, and some data is held out."""
+        (seen, held_out), observer = self._parts(holds_out=tuned is not None), self._observer
+        self.progress.start("calibrating", 1)
+        tapped = Tapped(plain, for_search=False)
+        watching = tapped.start(observer, *filter(None, (seen, held_out)))
+        sampled = tuned and Tapped(tuned, for_search=True)
+        sampling = sampled and sampled.start(observer, seen)
+        if self._carries_state and (episode := growth.long_episode(plain, seen, long_stream_seconds)):
+            self.evaluator.plain.prepare([episode])
+        statistics, rest, *_ = *watching(), {}
+        if _goes_beyond(rest, statistics):
+            seen, held_out, rest = self.episodes, [], {}
+            sampling = sampled and sampled.start(observer, seen)
+            [statistics] = tapped.start(observer, seen)()
+        overall = _merged(statistics, rest)
+        coverage.check_statistics(plain, overall, self.sequences, self.schedule, self._module)
+        finding = self._carries_state and growth.start_long_stream(
+            self.evaluator.plain, observer, tapped, statistics, seen, widths, long_stream_seconds
+        )
+        so_far = without_masks(plain, overall)
+
+        def finish() -> Observed:
+            long_stream, final = finding() if finding else None, so_far
+            for_search = sampling()[0] if sampling else {}
+            if long_stream and long_stream.is_covered:
+                more = wait_all(each.start(observer, [long_stream.episode]) for each in (tapped, sampled) if each)
+                final = without_masks(plain, _merged(_merged(statistics, more[0][0]), rest))
+                for_search = _merged(for_search, more[1][0]) if sampled else {}
+            return Observed(final, without_masks(tuned, for_search) if tuned else {}, seen, held_out, long_stream)
+
+        return Observing(so_far, finish)
 
     def expand(self, module: ModuleOp, widths: Sequence[int], keep_float: str, allow_float: bool) -> None:
         """Leaves every op either able to run in integers or marked to stay float."""
         simplify(module, self._target, keep_float)
-        ranges = {}
-        if 16 in widths and needs_ranges(module):  # This first look leaves out what a search would hold out.
-            [statistics] = self._watch([Tapped(module, for_search=False)], _split(self.episodes)[0])
-            ranges = ranges_of(module, statistics)
-        take_roots(module, ranges)
+
+        def first_look() -> dict[SSAValue, Range]:
+            """This leaves out what a search would hold out."""
+            [statistics] = Tapped(module, for_search=False).start(self._observer, _split(self.episodes)[0])()
+            return ranges_of(module, statistics)
+
+        take_roots(module, first_look if 16 in widths else dict)
         legalize(module, self._target, widths, allow_float, self.is_streaming)
 
-    def _watch(self, tapped: list[Tapped], episodes: list[Episode]) -> list[Observations]:
-        return wait_all(each.start(self.workers, self.schedule, episodes) for each in tapped)
+    def _parts(self, holds_out: bool) -> tuple[list[Episode], list[Episode]]:
+        return _split(self.episodes) if holds_out else (self.episodes, [])
 
 
 def _split(episodes: list[Episode]) -> tuple[list[Episode], list[Episode]]:

@@ -4,9 +4,12 @@ from collections.abc import Sequence
 from itertools import cycle
 from typing import NamedTuple
 
+from xdsl.dialects.builtin import ModuleOp
+
 from qopt.dialects.errors import QoptError
 from qopt.passes.analysis.dataflow import has_feedback
-from qopt.passes.analysis.states import find_states
+from qopt.passes.analysis.graph import is_activation
+from qopt.passes.analysis.states import State, find_states
 from qopt.passes.analysis.timing import step_seconds
 from qopt.passes.calibration.simulation import with_clipping
 from qopt.passes.calibration.taps import Observations, Tapped
@@ -14,7 +17,8 @@ from qopt.passes.scales.recorded import span
 from qopt.runtime.dataset import Episode
 from qopt.runtime.evaluator import Evaluator, whole
 from qopt.runtime.objective import decibels
-from qopt.runtime.workers import wait_all
+from qopt.runtime.observer import Observer
+from qopt.runtime.workers import Pending, wait_all
 
 LEAST_SECONDS = 0.03
 """The estimated time that a long stream may take with no search to pay for."""
@@ -36,37 +40,57 @@ class LongStream(NamedTuple):
     """The states that were still growing at its end."""
 
 
-def find_long_stream(
+def long_episode(module: ModuleOp, episodes: list[Episode], seconds: float) -> Episode | None:
+    """None if the model has no use for such a stream, or cannot afford one."""
+    longest = max(episode.steps for episode in episodes)
+    steps = min(_TIMES_AS_LONG * longest, int(seconds / step_seconds(module)))
+    if steps < 2 * longest or not _growing_states(module) or not _is_one_kind(episodes):
+        return None
+    return _repeated(episodes, steps) if _are_short(episodes) or has_feedback(module) else None
+
+
+def start_long_stream(
     evaluator: Evaluator,
+    observer: Observer,
     tapped: Tapped,
     statistics: Observations,
     episodes: list[Episode],
     widths: Sequence[int],
     seconds: float,
-) -> LongStream | None:
-    """None if the model has no use for such a stream, or cannot afford one."""
-    module, longest = tapped.module, max(episode.steps for episode in episodes)
-    # A fused op's state has fixed bounds.
-    states = [s for s in find_states(module) if s.kind != "fused" and any(read in statistics for read in s.reads)]
-    is_short = longest < _SHORT_SEQUENCE
-    steps = min(_TIMES_AS_LONG * longest, int(seconds / step_seconds(module)))
-    if not states or steps < 2 * longest or not _is_one_kind(episodes) or not (is_short or has_feedback(module)):
-        return None
-    episode = _repeated(episodes, steps)
+) -> Pending[LongStream | None]:
+    states = _growing_states(tapped.module)
     ranges = {read: statistics[read].range for state in states for read in state.reads if read in statistics}
+    episode = long_episode(tapped.module, episodes, seconds) if ranges else None
+    if episode is None:
+        return lambda: None
     try:
-        errors = evaluator.errors(with_clipping(module, ranges), whole([episode]))
+        clipped = evaluator.start(with_clipping(tapped.module, ranges), whole([episode]))
     except QoptError:  # A model with a cache of fixed length is not meant to run for so long.
-        return None
-    if decibels(max(errors.values())) > _HARMLESS_DB:
-        return LongStream(episode, is_covered=is_short)
+        return lambda: None
 
-    parts = episode.cut(0, steps // 3), episode
-    early, late = wait_all(tapped.start(evaluator.workers, evaluator.schedule, [part]) for part in parts)
-    growing = {read for read in ranges if span(late[read].range) > _STILL_GROWING * span(early[read].range)}
-    unsettled = [state.name for state in states if not growing.isdisjoint(state.reads)]
-    # No range holds state that never stops growing. 16 bits can afford to try; 8 would lose the short streams too.
-    return LongStream(episode, not unsettled or 16 in widths, unsettled)
+    def finish() -> LongStream | None:
+        try:
+            if decibels(max(clipped().values())) > _HARMLESS_DB:
+                return LongStream(episode, is_covered=_are_short(episodes))
+        except QoptError:
+            return None
+        parts = episode.cut(0, episode.steps // 3), episode
+        [early], [late] = wait_all(tapped.start(observer, [part]) for part in parts)
+        growing = {read for read in ranges if span(late[read].range) > _STILL_GROWING * span(early[read].range)}
+        unsettled = [state.name for state in states if not growing.isdisjoint(state.reads)]
+        # No range holds state that never stops growing. 16 bits can afford to try; 8 would lose the short streams too.
+        return LongStream(episode, not unsettled or 16 in widths, unsettled)
+
+    return finish
+
+
+def _growing_states(module: ModuleOp) -> list[State]:
+    """A fused op's state has fixed bounds."""
+    return [state for state in find_states(module) if state.kind != "fused" and any(map(is_activation, state.reads))]
+
+
+def _are_short(episodes: list[Episode]) -> bool:
+    return all(episode.steps < _SHORT_SEQUENCE for episode in episodes)
 
 
 def _is_one_kind(episodes: list[Episode]) -> bool:

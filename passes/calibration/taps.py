@@ -4,7 +4,7 @@ Tensors are flattened side by side into rows, because one wide output is much ch
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import takewhile
 from math import prod
 from typing import cast
@@ -27,10 +27,9 @@ from qopt.passes.scales.recorded import Range, union
 from qopt.passes.support import edit
 from qopt.passes.support.builder import Trace, Traced
 from qopt.runtime.dataset import Episode
-from qopt.runtime.observer import UNUSED_ROW, Column, Statistics, Tap, observe
+from qopt.runtime.observer import UNUSED_ROW, Column, Observer, Statistics, Tap, TapRecord
 from qopt.runtime.ports import ADDED_PREFIX
-from qopt.runtime.runner import Schedule
-from qopt.runtime.workers import Pending, Workers
+from qopt.runtime.workers import Pending
 from qopt.targets.target import Runtime
 
 _RECENT_ELEMENTS, _MOST_RECENT_ROWS = 1 << 14, 8
@@ -63,17 +62,16 @@ class Tapped:
         # A delegate may reorder the ops that read a fused op's state.
         self._runtime: Runtime = "builtin" if fused else "xnnpack"
 
-    def start(self, workers: Workers, schedule: Schedule, episodes: Sequence[Episode]) -> Pending[Observations]:
-        schedule = schedule._replace(has_variables=self._has_variables)
-        records = workers.start(observe, self._model, schedule, self._runtime, self._taps, episodes, workers.folder)
+    def start(self, observer: Observer, *parts: list[Episode]) -> Pending[list[Observations]]:
+        """What it shows on each part of the data."""
+        records = observer.start(self._model, self._has_variables, self._runtime, self._taps, parts)
+        return lambda: list(map(self._by_value, records()))
 
-        def wait() -> Observations:
-            found = {}
-            for tap, values, record in zip(self._taps, self._values, records(), strict=True):
-                found.update(zip(values, record.statistics(tap), strict=True))
-            return found
-
-        return wait
+    def _by_value(self, records: list[TapRecord]) -> Observations:
+        found = {}
+        for tap, values, record in zip(self._taps, self._values, records, strict=True):
+            found.update(zip(values, record.statistics(tap), strict=True))
+        return found
 
     def _tap_block(self, block: Block, copies: dict[SSAValue, SSAValue], entries: list[FuncOp]) -> None:
         trace, owner = Trace(cast(Operation, block.last_op), UnknownLoc()), block.parent_op()

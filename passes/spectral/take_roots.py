@@ -1,7 +1,7 @@
 """`-take-roots`: a power that is about to be compressed is computed as its root."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -195,13 +195,12 @@ def _copy(op: TflOp, tensors: list[Traced], op_class: type[TflOp] | None = None)
     return Trace(op).insert((op_class or type(op)).build(operands, op.result_types, op.location, **op.properties))
 
 
-def needs_ranges(module: ModuleOp) -> bool:
-    return any(found.pooled for found in _compressed_powers(module))
-
-
-def take_roots(module: ModuleOp, ranges: Mapping[SSAValue, Range]) -> None:
+def take_roots(module: ModuleOp, find_ranges: Callable[[], Mapping[SSAValue, Range]]) -> None:
+    """`find_ranges` is called only if some power needs them."""
+    powers = list(_compressed_powers(module))
+    ranges = find_ranges() if any(found.pooled for found in powers) else {}
     roots: dict[SSAValue, _Root] = {}
-    for found in list(_compressed_powers(module)):
+    for found in powers:
         if not all(value in ranges for value in found.pooled):
             continue
         for op in found.makers:
@@ -233,5 +232,5 @@ class TakeRootsPass(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         recorded = take_statistics(op)
-        take_roots(op, {value: record.range for value, record in recorded.items()})
+        take_roots(op, lambda: {value: record.range for value, record in recorded.items()})
         write_statistics({value: record for value, record in recorded.items() if value.first_use})
