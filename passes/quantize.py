@@ -14,7 +14,7 @@ from qopt.dialects.tfl import ConstOp, DequantizeOp, QuantizeOp
 from qopt.dialects.tfl.interface import location_names
 from qopt.dialects.traits import DynamicRange, Kernels, Quantizable, SameScale, keeps_float, trait
 from qopt.passes.cleanup.tidy import erase_dead_ops, gather_constants, respelled
-from qopt.passes.fusion.fusion import Fusion, full_fusion, fuse, has_kernel, hybrid_fusion, quantized_source
+from qopt.passes.fusion.fusion import Fusion, full_fusion, fuse, has_kernel, hybrid_fusion, is_weights, quantized_source
 from qopt.passes.fusion.numeric_verify import Verification
 from qopt.passes.scales.constraints import custom_code, is_quantizable
 from qopt.passes.scales.kernels import can_requantize
@@ -191,7 +191,9 @@ class QuantizePass(ModulePass):
             return fusion
         hybrid = self._dynamic and not self.enable_weight_only_quantization and not blocked
         if weights and ((weights.always and not blocked) or (hybrid and weights.kernel)):
-            return hybrid_fusion(op, weights.operands, least_bits=4 if weights.int4 else 8)
+            given = [index for index in weights.operands if index < len(op.operands)]
+            indices = [index for index in given if is_weights(op.operands[index])] if rules.follow_kernels else given
+            return hybrid_fusion(op, indices, least_bits=4 if weights.int4 else 8)
         takes_any = hybrid and not weight_only_customs.get(custom_code(op) or "", True) and not edit.is_unused(op)
         if takes_any or _takes_quantized_gives_float(op):
             return hybrid_fusion(op, range(len(op.operands)))

@@ -7,9 +7,10 @@ from xdsl.ir import Operation, SSAValue
 
 from qopt.dialects.quant import params_of, quantized_type
 from qopt.dialects.tensors import is_float
-from qopt.dialects.tfl import QuantizeOp
+from qopt.dialects.tfl import PseudoSparseQConstOp, QConstOp, QuantizeOp
 from qopt.dialects.traits import SameScale, trait
 from qopt.numerics.params import QuantParams
+from qopt.passes.cleanup.tidy import is_constant
 from qopt.passes.scales.constraints import must_share
 from qopt.passes.scales.kernels import kernel_takes
 from qopt.passes.support import edit
@@ -46,12 +47,20 @@ def has_kernel(op: Operation, fusion: Fusion) -> bool:
     return kernel_takes(op, by_index, results)
 
 
+def is_weights(value: SSAValue) -> bool:
+    """Whether `value` is dequantized from a constant, and not from something computed, such as a cache."""
+    source = edit.producer(edit.dequantized(value) or value)
+    if type(source) is QuantizeOp:
+        source = edit.producer(source.input)
+    return source is not None and (is_constant(source) or isinstance(source, QConstOp | PseudoSparseQConstOp))
+
+
 def _behind_floats(values: Sequence[SSAValue], find: Callable[[SSAValue], SSAValue | None]) -> Quantized | None:
     found = {index: find(value) for index, value in enumerate(values) if is_float(value.type)}
     return None if None in found.values() else cast(Quantized, found)
 
 
-def hybrid_fusion(op: Operation, indices: tuple[int, ...] | range, least_bits: int = 0) -> Fusion | None:
+def hybrid_fusion(op: Operation, indices: Sequence[int], least_bits: int = 0) -> Fusion | None:
     """The fusion of those of these operands that are dequantized, if wide enough. The results stay float."""
     sources = {index: quantized_source(op.operands[index]) for index in indices if index < len(op.operands)}
     operands = {index: source for index, source in sources.items() if source is not None}
