@@ -5,6 +5,7 @@ from xdsl.traits import MemoryReadEffect, MemoryWriteEffect
 from qopt.dialects.tfl import rules, shapes
 from qopt.dialects.tfl.base import OpSpec
 from qopt.dialects.tfl.folds import CONVERTS
+from qopt.dialects.tfl.sparsity import fits_layout
 from qopt.dialects.traits import ShapedBy, StateOperands
 
 _DETECTIONS = "boxes:2 scores:1 max_output_size:0 iou_threshold:0 score_threshold:0"
@@ -57,8 +58,8 @@ _ROWS = [
     OpSpec("rnn", "input weights recurrent bias state", StateOperands((4,)), effects=None),
     OpSpec("bidirectional_sequence_rnn", "operands*", StateOperands((4, 8)), results=None, effects=None),
     OpSpec("bidirectional_sequence_lstm", "operands*", StateOperands((35, 36, 37, 38)), results=None, effects=None),
-    OpSpec("pseudo_sparse_const", "", properties="compressed_data s_param value"),
-    OpSpec("pseudo_sparse_qconst", "", properties="compressed_data qtype s_param value"),
+    OpSpec("pseudo_sparse_const", "", fits_layout, properties="compressed_data s_param value"),
+    OpSpec("pseudo_sparse_qconst", "", fits_layout, properties="compressed_data qtype s_param value"),
     OpSpec("custom", "inputs*", results=None, effects=None, properties="custom_code custom_option"),
     OpSpec("external_const", "", properties="buffer_index? external_buffer?"),
     OpSpec("blockwise_quantize", "input", results=3, properties="block_shape range_dilation? scale_type symmetric?"),

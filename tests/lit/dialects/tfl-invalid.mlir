@@ -438,3 +438,39 @@ func.func @main(%a: !b) {
   }, {}) : (!b) -> ()
   return
 }
+
+// -----
+
+!v = tensor<2xf32>
+#layout = #tfl.sparsity_parameter<traversal_order = [7], block_map = [],
+  dim_metadata = <format = DENSE, dense_size = 2, segments = [], indices = []>>
+func.func @main() {
+  // expected-error @+1 {{goes through each of its 1 axes once}}
+  %0 = "tfl.pseudo_sparse_const"() {
+    value = dense<0.0> : !v, compressed_data = dense<1.0> : tensor<1xf32>, s_param = #layout} : () -> !v
+  return
+}
+
+// -----
+
+!v = tensor<2xf32>
+#layout = #tfl.sparsity_parameter<traversal_order = [0], block_map = [],
+  dim_metadata = <format = SPARSE_CSR, dense_size = 0, segments = [0, 1], indices = [-1]>>
+func.func @main() {
+  // expected-error @+1 {{layout for axis 0 that does not fit its shape, [2]}}
+  %0 = "tfl.pseudo_sparse_const"() {
+    value = dense<0.0> : !v, compressed_data = dense<1.0> : tensor<1xf32>, s_param = #layout} : () -> !v
+  return
+}
+
+// -----
+
+!v = tensor<2xf32>
+#layout = #tfl.sparsity_parameter<traversal_order = [0], block_map = [],
+  dim_metadata = <format = DENSE, dense_size = 2, segments = [], indices = []>>
+func.func @main() {
+  // expected-error @+1 {{needs 2 stored values}}
+  %0 = "tfl.pseudo_sparse_const"() {
+    value = dense<0.0> : !v, compressed_data = dense<1.0> : tensor<1xf32>, s_param = #layout} : () -> !v
+  return
+}
