@@ -167,7 +167,9 @@ def rounded(x: Traced, params: QuantParams) -> Traced:
     scales, zero_points = _broadcast(params, x)
     steps: Any = x / scales
     nearest = np.sign(steps) * np.floor(np.abs(steps) + 0.5) * scales
-    low, high = (np.float32(end - zero_points) * np.float32(scales) for end in (params.storage.min, params.storage.max))
+    storage = params.storage
+    with np.errstate(over="ignore"):  # An end beyond float32 clamps nothing.
+        low, high = (np.float32(end - zero_points) * np.float32(scales) for end in (storage.min, storage.max))
     # Clamping comes last because LiteRT runs a product in place, and may then overwrite it while it is still needed.
     return nearest.at_least(low).at_most(high)
 

@@ -13,7 +13,7 @@ from qopt.dialects.tfl import QConstOp, constant_value
 from qopt.numerics.blocks import is_splat, without_repeats
 from qopt.numerics.params import QuantParams, Storage
 from qopt.numerics.weights import round_weights
-from qopt.passes.cleanup.tidy import CONSTANTS
+from qopt.passes.cleanup.tidy import is_constant
 from qopt.passes.support import edit
 
 _LEGACY_STORAGES = Storage.of(8, narrow=True), Storage.of(32)
@@ -23,7 +23,7 @@ _INTEGERS = {bits: IntegerType(bits) for bits in range(2, 65)}
 def float_attr(value: SSAValue) -> DenseIntOrFPElementsAttr | None:
     """The contents of `value` if it is a dense float32 constant."""
     op = edit.producer(value)
-    if op is None or op.name not in CONSTANTS:
+    if op is None or not is_constant(op):
         return None
     attr = op.properties["value"]
     return attr if type(attr) is DenseIntOrFPElementsAttr and is_float(attr.type) and is_float(value.type) else None

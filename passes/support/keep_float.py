@@ -31,7 +31,7 @@ def matching_ops(module: ModuleOp, pattern: str) -> list[Operation]:
     """The float ops and variable handles that a regular expression names. An empty one names none."""
     try:
         regex = re.compile(pattern)
-    except re.error as error:
+    except (re.error, OverflowError, RecursionError) as error:
         raise QoptError(f"'{pattern}' is not a regular expression ({error}); escape it") from None
     return [op for op in edit.ops_in(module) if any(map(regex.search, _names(op)))] if pattern else []
 
