@@ -23,6 +23,8 @@ Errors = dict[str, float]
 """The relative error of each output that ran."""
 
 _Sums = dict[str, np.ndarray]
+_Known = dict[Episode, Pending[list[_Sums]]]
+"""A model's sums on each episode, by lane."""
 _Result = TypeVar("_Result")
 
 
@@ -48,7 +50,7 @@ class Evaluator:
         self._runtime: Runtime = runtime
         self.objective = objective.bound_to(schedule.entries, schedule.scored)
         self._wanted: dict[Episode, Pending[_Wanted]] = {}
-        self._sums: dict[tuple[bytes, Runtime], dict[Episode, Pending[_Sums]]] = {}
+        self._sums: dict[tuple[bytes, Runtime], _Known] = {}
 
     @cached_property
     def plain(self) -> "Evaluator":
@@ -73,26 +75,36 @@ class Evaluator:
     def start_all(
         self, model: bytes, trials: Sequence[Trial], runtime: Runtime = "xnnpack", workers: int = 1
     ) -> Pending[list[Errors]]:
-        pending, error = self._start(model, trials, runtime, workers), self.objective.error
-        return lambda: [{name: error(name, sums) for name, sums in totals.items()} for totals in pending()]
+        errors = self.start_lanes(model, 1, trials, runtime, workers)
+        return lambda: errors()[0]
+
+    def start_lanes(
+        self, model: bytes, lanes: int, trials: Sequence[Trial], runtime: Runtime = "xnnpack", workers: int = 1
+    ) -> Pending[list[list[Errors]]]:
+        """For each lane, the errors on each trial. Each port of `model` holds so many tensors along its first axis."""
+        known, error = self._start(model, lanes, trials, runtime, workers), self.objective.error
+        return lambda: [
+            [{name: error(name, sums) for name, sums in _totals(trial, known, lane).items()} for trial in trials]
+            for lane in range(lanes)
+        ]
 
     def start_verdicts(self, model: bytes, trial: Trial, runtime: Runtime) -> Pending[dict[str, Verdict]]:
         """The true figures, where `start` may give a stand-in."""
-        pending = self._start(model, [trial], runtime, self.workers.count)
-        return lambda: {name: self.objective.verdict(name, sums) for name, sums in pending()[0].items()}
+        known = self._start(model, 1, [trial], runtime, self.workers.count)
+        return lambda: {name: self.objective.verdict(name, sums) for name, sums in _totals(trial, known, 0).items()}
 
-    def _start(self, model: bytes, trials: Sequence[Trial], runtime: Runtime, workers: int) -> Pending[list[_Sums]]:
+    def _start(self, model: bytes, lanes: int, trials: Sequence[Trial], runtime: Runtime, workers: int) -> _Known:
         """Shares the episodes out among so many workers, which changes nothing in the result."""
         episodes = [episode for trial in trials for episode in trial]
         self.prepare(episodes)
 
-        def start(share: list[Episode]) -> Pending[list[_Sums]]:
+        def start(share: list[Episode]) -> Pending[list[list[_Sums]]]:
             cases = {episode: self._wanted[episode]() for episode in share}
-            return self.workers.start(_measure, model, self.schedule, runtime, self.objective, cases)
+            return self.workers.start(_measure, model, lanes, self.schedule, runtime, self.objective, cases)
 
         known = self._sums.setdefault((sha256(model).digest(), runtime), {})
         _start_missing(known, episodes, workers, start)
-        return lambda: [_totals(trial, known) for trial in trials]
+        return known
 
 
 def _start_missing(
@@ -111,10 +123,10 @@ def _nth(pending: Pending[list[_Result]], index: int) -> _Result:
     return pending()[index]
 
 
-def _totals(trial: Trial, known: Mapping[Episode, Pending[_Sums]]) -> _Sums:
+def _totals(trial: Trial, known: _Known, lane: int) -> _Sums:
     totals: _Sums = {}
     for episode, weight in trial.items():
-        for name, sums in known[episode]().items():
+        for name, sums in known[episode]()[lane].items():
             _add(totals, name, weight * sums)
     return totals
 
@@ -159,19 +171,21 @@ def _record(
 
 @np.errstate(all="ignore")  # A quantized model may give anything.
 def _measure(
-    model: bytes, schedule: Schedule, runtime: Runtime, objective: Objective, cases: Mapping[Episode, _Wanted]
-) -> list[_Sums]:
-    runner = Runner(model, schedule, runtime)
-    measured: list[_Sums] = []
+    model: bytes, lanes: int, schedule: Schedule, runtime: Runtime, objective: Objective, cases: dict[Episode, _Wanted]
+) -> list[list[_Sums]]:
+    runner = Runner(model, schedule, runtime, lanes)
+    measured: list[list[_Sums]] = []
     for last, (episode, (streams, baselines)) in zip([None, *cases], cases.items(), strict=False):
-        measured.append(totals := {})
+        measured.append([{} for _ in range(lanes)])
         for results, stored in zip(_results(runner, schedule, objective, episode, last), streams, strict=True):
-            for name, got in results.items():
+            for name, values in results.items():
                 wanted = stored[name].load().astype(np.float64)
-                # An output whose shape depends on the values can differ in size: that counts as losing all of it.
-                got = got.astype(np.float64) if got.shape == wanted.shape else np.zeros_like(wanted)
+                by_lane = np.split(values, lanes, 1) if lanes > 1 else [values]
                 with _judging(runner, name):
-                    _add(totals, name, objective.measure(name, wanted, got, baselines[name]))
+                    for totals, got in zip(measured[-1], by_lane, strict=True):
+                        # An output whose shape depends on the values can differ in size: that loses all of it.
+                        got = got.astype(np.float64) if got.shape == wanted.shape else np.zeros_like(wanted)
+                        _add(totals, name, objective.measure(name, wanted, got, baselines[name]))
     return measured
 
 

@@ -60,6 +60,15 @@ class Entry(NamedTuple):
     inputs: list[Port]
     outputs: list[Port]
 
+    def in_lanes(self, count: int) -> "Entry":
+        def widened(port: Port) -> Port:
+            shape = port.shape[0] * count, *port.shape[1:]
+            return port._replace(shape=shape, declared_shape=shape)
+
+        if count == 1:
+            return self
+        return self._replace(inputs=list(map(widened, self.inputs)), outputs=list(map(widened, self.outputs)))
+
 
 def read_entries(model: bytes) -> list[Entry]:
     interpreter = Interpreter(model_content=model)

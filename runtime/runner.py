@@ -61,10 +61,13 @@ class RuntimeRefusal(QoptError):
 class Runner:
     """Calls the inputs and outputs of `model` what the schedule calls those of the float model."""
 
-    def __init__(self, model: bytes, schedule: Schedule, runtime: Runtime = "xnnpack") -> None:
-        self._model, self._schedule = model, schedule
+    def __init__(self, model: bytes, schedule: Schedule, runtime: Runtime = "xnnpack", lanes: int = 1) -> None:
+        """Each port may hold several `lanes` along its first axis, which all get the same data."""
+        self._model, self._schedule, self._lanes = model, schedule, lanes
         self._runtime: Runtime = runtime
-        entries = named_like(entries_of(model), schedule.entries, *schedule.state_ports)
+        entries = named_like(
+            entries_of(model), [entry.in_lanes(lanes) for entry in schedule.entries], *schedule.state_ports
+        )
         self.entries = entries[:1] if runtime == "micro" else entries
         self.inputs = {port.name: port for entry in self.entries for port in entry.inputs}
         self.outputs = {port.name: port for entry in self.entries for port in entry.outputs}
@@ -98,6 +101,8 @@ class Runner:
     def run(self, stream: Stream, outputs: Collection[str] | None = None) -> Outputs:
         """Runs these steps after those so far. Gives the named outputs, or all, of the signatures that ran."""
         feeds = {name: self.inputs[name].encode(steps) for name, steps in stream.items() if name in self.inputs}
+        if self._lanes > 1:
+            feeds = {name: np.concatenate([steps] * self._lanes, 1) for name, steps in feeds.items()}
         found: Outputs = {}
         engine = self._engine or self.reset()
         resets = [entry for entry in self.entries if entry.key in self._schedule.resets]

@@ -2,26 +2,27 @@
 
 from collections import deque
 from collections.abc import Sequence
+from itertools import starmap
 
 from qopt.dialects.traits import FixedOutput, Linear, Pointwise, is_fused, trait
 from qopt.passes.analysis.expressions import result_of
-from qopt.passes.calibration.calibration import Calibration
-from qopt.passes.calibration.simulation import with_rounding
+from qopt.passes.calibration.simulation import Rounding
 from qopt.passes.scales.groups import Group
 from qopt.passes.scales.plan import Plan, range_params
 from qopt.passes.support import edit
-from qopt.runtime.evaluator import Trial
+from qopt.runtime.progress import Progress
 from qopt.runtime.workers import Pending, wait_all
 from qopt.search.headroom import reach_of
 from qopt.search.pattern_search import PatternSearch, Ranges
 from qopt.search.samples import Samples
+from qopt.search.simulator import Simulator
 from qopt.search.useful_ranges import first_ranges, overreaching_terms, with_terms_cut
 from qopt.search.variant import Variant
 
 # This is fixed, so that the result does not depend on the number of cores.
 _RUNS_AT_ONCE = 2
-_MOST_WAITING = 16
-_NEGLIGIBLE_ERROR, _WORST_ERROR = 1e-8, 1e6
+_MOST_WAITING = 48
+_NEGLIGIBLE_ERROR = 1e-8
 
 _Unit = tuple[Group, ...]
 """Groups that are measured and moved together: one, unless there are too many to afford that."""
@@ -30,9 +31,11 @@ _Unit = tuple[Group, ...]
 class RangeSearch:
     """Measures groups one at a time at one width, then spends its runs on whichever cost most."""
 
-    def __init__(self, variant: Variant, plan: Plan, bits: int, samples: Samples, calibration: Calibration) -> None:
+    def __init__(
+        self, variant: Variant, plan: Plan, bits: int, samples: Samples, simulator: Simulator, progress: Progress
+    ) -> None:
         self._variant, self._bits, self._samples = variant, bits, samples
-        self._evaluator, self._progress = calibration.evaluator, calibration.progress
+        self._simulator, self._progress = simulator, progress
         free = [group for group in variant.groups.all if variant.is_free(group, bits)]
         self._reaches = {group: reach_of(variant, group, bits) for group in free}
         safe = {group: reach.safe for group, reach in self._reaches.items()}
@@ -51,7 +54,9 @@ class RangeSearch:
         self._progress.start(f"measuring tensors at {self._bits} bits", len(units) or 1)
         for first in range(0, len(units), _MOST_WAITING):  # Each run that waits holds a copy of the model.
             batch = {unit: self._first_ranges(unit) for unit in units[first : first + _MOST_WAITING]}
-            errors = wait_all(self._start(unit, ranges, self._samples.screening) for unit, ranges in batch.items())
+            errors = wait_all(
+                self._simulator.start(list(starmap(self._rounding, batch.items())), self._samples.screening)
+            )
             for (unit, ranges), error in zip(batch.items(), errors, strict=True):
                 free, config = self._free(unit), self._variant.config
                 symmetric = self._bits > 8 or any(group.symmetric for group in free)
@@ -67,18 +72,27 @@ class RangeSearch:
     def refine(self, good_enough: float = _NEGLIGIBLE_ERROR) -> Plan:
         runs = self._samples.refining_runs if self._variant.config.uses("search") else 0
         self._progress.start(f"choosing {self._bits}-bit ranges", runs or 1)
-        running: deque[tuple[_Unit, Pending[float]]] = deque()
+        running: deque[_Unit] = deque()
+        errors: dict[_Unit, Pending[float]] = {}
         while True:
-            unit = self._most_promising({unit for unit, _ in running}, good_enough)
+            unit = self._most_promising(set(running), good_enough)
             if unit and runs and len(running) < _RUNS_AT_ONCE:
-                running.append((unit, self._start(unit, self._searches[unit].proposal or (), self._samples.refining)))
+                running.append(unit)
                 runs -= 1
+                if not self._simulator.has_lanes:
+                    errors |= self._start([unit])
             elif running:
-                unit, error = running.popleft()
-                self._searches[unit].report(error())
+                if running[0] not in errors:  # It has waited for others to share a run with.
+                    errors |= self._start(running)
+                unit = running.popleft()
+                self._searches[unit].report(errors.pop(unit)())
                 self._progress.advance(1)
             else:
                 return self._plan_with({unit: search.ranges for unit, search in self._searches.items()})
+
+    def _start(self, units: Sequence[_Unit]) -> dict[_Unit, Pending[float]]:
+        roundings = [self._rounding(unit, self._searches[unit].proposal or ()) for unit in units]
+        return dict(zip(units, self._simulator.start(roundings, self._samples.refining), strict=True))
 
     def _most_promising(self, busy: set[_Unit], good_enough: float) -> _Unit | None:
         searches = self._searches
@@ -98,18 +112,11 @@ class RangeSearch:
         chosen = {group: own for unit in ranges for group, own in zip(self._free(unit), ranges[unit], strict=True)}
         return with_terms_cut(self._first.with_ranges(chosen, self._bits), self._terms, self._bits)
 
-    def _start(self, unit: _Unit, ranges: Ranges, trials: list[Trial]) -> Pending[float]:
-        """The outputs' errors are summed, which follows the worst of them but, unlike it, moves with all."""
-        groups = list(unit)
+    def _rounding(self, unit: _Unit, ranges: Ranges) -> Rounding:
+        variant, plan, groups = self._variant, self._plan_with({unit: ranges}), list(unit)
         for group, term in self._terms.items():
             if term.total in groups:
                 groups.append(group)
-        model = self._rounding_only(groups, self._plan_with({unit: ranges}))
-        pending = self._evaluator.start_all(model, trials)
-        return lambda: min(sum(sum(errors.values()) for errors in pending()) / len(trials), _WORST_ERROR)
-
-    def _rounding_only(self, groups: list[Group], plan: Plan) -> bytes:
-        variant = self._variant
         rounded = {}
         for group in groups:
             rounded |= dict.fromkeys(
@@ -120,4 +127,4 @@ class RangeSearch:
             is_unbounded = trait(op, Pointwise) and not trait(op, Linear) and not trait(op, FixedOutput)
             if (is_unbounded or is_fused(op)) and (after := variant.groups.of.get(result := result_of(op))):
                 rounded.setdefault(result, range_params(after.observed, 16))
-        return with_rounding(variant.module, rounded)
+        return rounded

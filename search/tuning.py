@@ -10,7 +10,7 @@ doubled.
 
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Mapping
-from functools import cached_property
+from functools import cache, cached_property, partial
 from itertools import chain
 
 from xdsl.dialects.builtin import ModuleOp
@@ -41,6 +41,7 @@ from qopt.search.options import Options
 from qopt.search.pins import values_by_name
 from qopt.search.range_search import RangeSearch
 from qopt.search.samples import Samples, choose_samples
+from qopt.search.simulator import Simulator
 from qopt.search.variant import Variant
 from qopt.search.widths import cheapest_first, choose_widths
 
@@ -62,6 +63,7 @@ class Search:
         if self.observed.plain is not observing.plain:
             self._plain = self._plain_candidate(self.observed.plain)
         self._range_searches: dict[tuple[Variant, int], RangeSearch] = {}
+        self._simulator = cache(partial(Simulator, evaluator=calibration.evaluator))
 
     def best(self, goal: float) -> Candidate:
         """The cheapest candidate found that reaches `goal`, in dB, or else the most accurate."""
@@ -176,8 +178,11 @@ class Search:
 
     def _range_search(self, variant: Variant, plan: Plan, bits: int) -> RangeSearch:
         if (variant, bits) not in self._range_searches:
-            self._range_searches[variant, bits] = RangeSearch(variant, plan, bits, self.samples, self.calibration)
+            self._range_searches[variant, bits] = self._new_search(variant, plan, bits, self.samples)
         return self._range_searches[variant, bits]
+
+    def _new_search(self, variant: Variant, plan: Plan, bits: int, samples: Samples) -> RangeSearch:
+        return RangeSearch(variant, plan, bits, samples, self._simulator(variant.module), self.calibration.progress)
 
     def _with_wide_ranges(self, variant: Variant, plan: Plan, shares: Mapping[Group, float]) -> Plan:
         """Gives each group a 16-bit range, searching for those in `shares` that may be short of levels even there."""
@@ -186,7 +191,7 @@ class Search:
             return plan
         negligible = 10 ** (-(self.options.floor + config.negligible_db) / 10)
         samples = samples._replace(screening=samples.refining, refining_runs=samples.refining_runs // 3)
-        search = self._range_searches[variant, 16] = RangeSearch(variant, plan, 16, samples, self.calibration)
+        search = self._range_searches[variant, 16] = self._new_search(variant, plan, 16, samples)
         troubled = [group for group, share in shares.items() if share > negligible and variant.is_free(group, 16)]
         search.measure([g for g in troubled if config.heavily_cut * span(plan.range(g, 8)) < span(g.observed)])
         return search.refine(negligible)

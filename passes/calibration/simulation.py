@@ -1,30 +1,60 @@
 """Models that stand in for another in a search, such as the float one with only some tensors rounded."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import pairwise
 from typing import cast
 
 import numpy as np
-from xdsl.dialects.builtin import ModuleOp, f32
-from xdsl.ir import Block, Operation, SSAValue
+from xdsl.dialects.builtin import ModuleOp, UnknownLoc, f32
+from xdsl.ir import Block, Operation, SSAValue, Use
 
-from qopt.dialects.quant import params_of
+from qopt.dialects.quant import params_of, quantized_type
 from qopt.dialects.tensors import is_absent, shape_of, tensor_type
 from qopt.dialects.tfl import DequantizeOp, QuantizeOp
 from qopt.dialects.traits import Weighted, trait
 from qopt.formats.flatbuffer import export_model
 from qopt.numerics.params import QuantParams
 from qopt.passes.analysis.graph import Copy, is_constant, real_constant
+from qopt.passes.calibration.lanes import Lanes
 from qopt.passes.support import edit
-from qopt.passes.support.builder import Trace
+from qopt.passes.support.builder import Trace, Traced
+
+Rounding = Mapping[SSAValue, QuantParams]
 
 
-def with_rounding(module: ModuleOp, rounded: Mapping[SSAValue, QuantParams]) -> bytes:
+def with_rounding(module: ModuleOp, rounding: Rounding) -> bytes:
     """The file of `module` with these values quantized and dequantized. The module is left as it was."""
-    stored = [edit.add_pair(value, params) for value, params in rounded.items()]
+    return with_rounded_lanes(Lanes(module, 1, {}), [rounding])
+
+
+def with_rounded_lanes(lanes: Lanes, roundings: Sequence[Rounding]) -> bytes:
+    by_value: dict[SSAValue, dict[int, QuantParams]] = {}
+    for lane, rounding in enumerate(roundings):
+        for value, params in rounding.items():
+            by_value.setdefault(lanes.values.get(value, value), {})[lane] = params
+    changes = [(value, edit.uses(value), _trace_after(value)) for value in by_value]
     try:
-        return bytes(export_model(module))
+        for value, uses, trace in changes:
+            _redirect(uses, _rounded(trace(value), by_value[value], lanes.width).value)
+        return bytes(export_model(lanes.module))
     finally:
-        _remove_pairs(stored)
+        for value, uses, trace in changes:
+            _redirect(uses, value)
+            for op in reversed(trace.ops):
+                edit.erase(op)
+
+
+def _rounded(tensor: Traced, by_lane: Mapping[int, QuantParams], width: int) -> Traced:
+    trace, parts = tensor.trace, []
+    for start, stop in pairwise(sorted({0, width, *by_lane, *(lane + 1 for lane in by_lane)})):
+        part = tensor if width == 1 else tensor.part(0, *(lane * tensor.dims[0] // width for lane in (start, stop)))
+        if start in by_lane:
+            stored = trace.insert(
+                QuantizeOp.of(part.value, quantized_type(part.value.type, by_lane[start]), trace.location)
+            )
+            part = trace.insert(DequantizeOp.of(stored.value, trace.location))
+        parts.append(part)
+    return trace.concatenate(parts, 0)
 
 
 def with_clipping(module: ModuleOp, ranges: Mapping[SSAValue, tuple[float, float]]) -> bytes:
@@ -32,12 +62,7 @@ def with_clipping(module: ModuleOp, ranges: Mapping[SSAValue, tuple[float, float
     copy = Copy.of(module)
     for original, (low, high) in ranges.items():
         value = copy.values[original]
-        uses, owner = edit.uses(value), value.owner
-        clipped = Trace(cast(Operation, owner.first_op if isinstance(owner, Block) else owner.next_op))(value).clip(
-            low, high
-        )
-        for use in uses:
-            edit.set_operand(use.operation, use.index, clipped.value)
+        _redirect(edit.uses(value), _trace_after(value)(value).clip(low, high).value)
     return bytes(export_model(copy.module))
 
 
@@ -75,12 +100,14 @@ def _compute_in_float(op: Operation) -> None:
     edit.retype(result, tensor_type(shape_of(result.type), f32))
     quantize = QuantizeOp.of(result, stored, op.location)
     edit.insert_after(op, quantize)
+    _redirect(uses, quantize.results[0])
+
+
+def _trace_after(value: SSAValue) -> Trace:
+    owner = value.owner
+    return Trace(cast(Operation, owner.first_op if isinstance(owner, Block) else owner.next_op), UnknownLoc())
+
+
+def _redirect(uses: Iterable[Use], value: SSAValue) -> None:
     for use in uses:
-        edit.set_operand(use.operation, use.index, quantize.results[0])
-
-
-def _remove_pairs(stored: Iterable[SSAValue]) -> None:
-    for value in stored:
-        quantize = cast(Operation, value.owner)
-        edit.replace(cast(Operation, edit.sole_user(value)), quantize.operands[0])
-        edit.erase(quantize)
+        edit.set_operand(use.operation, use.index, value)
