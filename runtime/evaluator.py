@@ -60,10 +60,8 @@ class Evaluator:
         return Evaluator(self.workers, self._reference, self.schedule, Objective(), self._runtime)
 
     def prepare(self, episodes: Iterable[Episode]) -> None:
-        """Starts to run the reference on these episodes, so that a later measurement need not wait for it."""
-        workers = self.workers
-        job = self._reference, self.schedule, self._runtime, self.objective, workers.folder
-        _start_missing(self._wanted, episodes, workers.count, lambda share: workers.start(_record, *job, share))
+        """Starts to run the reference on these episodes ahead of need, and leaves a core to the caller."""
+        self._start_reference(episodes, max(self.workers.count - 1, 1))
 
     def errors(self, model: bytes, trial: Trial, runtime: Runtime = "xnnpack") -> Errors:
         return self.start(model, trial, runtime, self.workers.count)()
@@ -96,7 +94,7 @@ class Evaluator:
     def _start(self, model: bytes, lanes: int, trials: Sequence[Trial], runtime: Runtime, workers: int) -> _Known:
         """Shares the episodes out among so many workers, which changes nothing in the result."""
         episodes = [episode for trial in trials for episode in trial]
-        self.prepare(episodes)
+        self._start_reference(episodes, self.workers.count)
 
         def start(share: list[Episode]) -> Pending[list[list[_Sums]]]:
             cases = {episode: self._wanted[episode]() for episode in share}
@@ -105,6 +103,10 @@ class Evaluator:
         known = self._sums.setdefault((sha256(model).digest(), runtime), {})
         _start_missing(known, episodes, workers, start)
         return known
+
+    def _start_reference(self, episodes: Iterable[Episode], workers: int) -> None:
+        job = _record, self._reference, self.schedule, self._runtime, self.objective, self.workers.folder
+        _start_missing(self._wanted, episodes, workers, lambda share: self.workers.start(*job, share))
 
 
 def _start_missing(

@@ -119,16 +119,16 @@ class Observer:
     """Runs no tapped model twice on the same data, as a second search would have it do."""
 
     def __init__(self, workers: Workers, schedule: Schedule) -> None:
-        self._workers, self._schedule = workers, schedule
+        self._workers, self._schedule = workers, schedule._replace(has_variables=True)  # The taps of loops use some.
         self._started: dict[Hashable, Pending[list[list[TapRecord]]]] = {}
 
     def start(
-        self, model: bytes, has_variables: bool, runtime: Runtime, taps: list[Tap], parts: Sequence[list[Episode]]
+        self, model: bytes, runtime: Runtime, taps: list[Tap], parts: Sequence[list[Episode]]
     ) -> Pending[list[list[TapRecord]]]:
         """What each tap shows on each part of the data."""
         key = sha256(model).digest(), repr(taps), *map(tuple, parts)
         if key not in self._started:
-            schedule, workers = self._schedule._replace(has_variables=has_variables), self._workers
+            schedule, workers = self._schedule, self._workers
             self._started[key] = workers.start(_observe, model, schedule, runtime, taps, parts, workers.folder)
         return self._started[key]
 

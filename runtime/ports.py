@@ -6,12 +6,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter
+from flatbuffers.number_types import Int32Flags
+from flatbuffers.table import Table
 
 from qopt.dialects.errors import QoptError
 from qopt.numerics import dequantize, quantize
 
 ADDED_PREFIX = "qopt/"
 """Starts the names of outputs that are added to look inside a model."""
+# From LiteRT's schema: where two fields are in their vtables, and an operator.
+_OPERATOR_CODES, _BUILTIN_CODE, _VAR_HANDLE = 6, 10, 142
 
 
 class Port(NamedTuple):
@@ -72,12 +76,12 @@ class Entry(NamedTuple):
 
 def read_entries(model: bytes) -> list[Entry]:
     interpreter = Interpreter(model_content=model)
-    main = Entry(None, 0, _ports(interpreter.get_input_details()), _ports(interpreter.get_output_details()))
+    main = Entry(None, 0, ports_of(interpreter.get_input_details()), ports_of(interpreter.get_output_details()))
     entries = {0: main}
     for key in interpreter.get_signature_list():
         runner = interpreter.get_signature_runner(key)
         sides = runner.get_input_details(), runner.get_output_details()
-        inputs, outputs = (_ports(list(side.values()), list(side)) for side in sides)
+        inputs, outputs = (ports_of(list(side.values()), list(side)) for side in sides)
         if runner._subgraph_index == 0:  # Signatures sort their names, but this subgraph's own order matters.
             inputs, outputs = _aliased(main.inputs, inputs), _aliased(main.outputs, outputs)
         entries[runner._subgraph_index] = Entry(key, runner._subgraph_index, inputs, outputs)
@@ -86,6 +90,14 @@ def read_entries(model: bytes) -> list[Entry]:
         entry._replace(inputs=_unique(entry.inputs, seen_inputs), outputs=_unique(entry.outputs, seen_outputs))
         for _, entry in sorted(entries.items())
     ]
+
+
+def has_variable_ops(model: bytes) -> bool:
+    """LiteRT lists the ops of the first subgraph only, so this reads the file's table of operator codes."""
+    root = Table(model, int.from_bytes(model[:4], "little"))
+    field = root.Offset(_OPERATOR_CODES)
+    places = [root.Vector(field) + 4 * index for index in range(root.VectorLen(field))] if field else []
+    return any(Table(model, root.Indirect(at)).GetSlot(_BUILTIN_CODE, 0, Int32Flags) == _VAR_HANDLE for at in places)
 
 
 def output_labels(entries: list[Entry]) -> dict[str, str]:
@@ -138,7 +150,7 @@ def _may_be_one_shape(port: Port, other: Port) -> bool:
     return len(port.shape) == len(other.shape) and all(one == two or -1 in (one, two) for one, two in sizes)
 
 
-def _ports(details: list[dict[str, Any]], aliases: list[str] | None = None) -> list[Port]:
+def ports_of(details: list[dict[str, Any]], aliases: list[str] | None = None) -> list[Port]:
     return [
         Port(
             detail["name"],

@@ -11,7 +11,7 @@ import numpy as np
 
 from qopt.dialects.errors import QoptError
 from qopt.runtime.engines import RUNTIME_NAMES, Engine, LiteRT, Micro
-from qopt.runtime.ports import Entry, Port, named_like, read_entries
+from qopt.runtime.ports import Entry, Port, has_variable_ops, named_like, read_entries
 from qopt.targets.target import Runtime
 
 Stream = dict[str, np.ndarray]
@@ -40,6 +40,7 @@ class Schedule(NamedTuple):
     resets: frozenset[str] = frozenset()
     """The signatures that start a sequence. Any other runs at every step for which it has data."""
     has_variables: bool = True
+    """False if no form of the model has any."""
 
     @property
     def state_ports(self) -> tuple[set[str], set[str]]:
@@ -73,6 +74,7 @@ class Runner:
         self.outputs = {port.name: port for entry in self.entries for port in entry.outputs}
         # A model that keeps its state in variables has lost the pairs.
         self.pairs = {name: pair for pair in schedule.pairs for name in pair.inputs if name in self.inputs}
+        self._has_variables = schedule.has_variables and has_variable_ops(model)
         self._engine: Engine | None = None
         self._is_fresh = True
         self._state: dict[str, np.ndarray] = {}
@@ -80,8 +82,8 @@ class Runner:
 
     def reset(self) -> Engine:
         """Loads the model if need be, and goes back to its initial state."""
-        with _guarded(self._runtime):
-            if self._engine is None or self._schedule.has_variables:  # Only a new interpreter resets variables.
+        with guarded(self._runtime):
+            if self._engine is None or self._has_variables:  # Only a new interpreter resets variables.
                 self._engine, self._shapes = self._load(), {}
             else:
                 self._engine.reset_fused_state()
@@ -107,7 +109,7 @@ class Runner:
         engine = self._engine or self.reset()
         resets = [entry for entry in self.entries if entry.key in self._schedule.resets]
         ready = [entry for entry in self.entries if entry not in resets and self._is_fed(entry, feeds)]
-        with _guarded(self._runtime):
+        with guarded(self._runtime):
             if self._is_fresh:
                 for entry in resets:
                     next(self._steps(engine, entry, feeds, outputs, found))
@@ -177,7 +179,7 @@ def _is_resizable(ports: Iterable[Port]) -> bool:
 
 
 def entries_of(model: bytes) -> list[Entry]:
-    with _guarded("builtin"):
+    with guarded("builtin"):
         return read_entries(model)
 
 
@@ -192,7 +194,7 @@ def tensors_on_blanks(
     model: bytes, shaped: list[tuple[int, int]], valued: list[tuple[int, int]]
 ) -> tuple[list[tuple[int, ...]], list[np.ndarray]]:
     """The shapes of some tensors and the values of others, each given by subgraph and index, after such a run."""
-    with _guarded("builtin"):
+    with guarded("builtin"):
         engine = LiteRT(model, "builtin", keeps_tensors=True)
         for entry in read_entries(model):
             engine.allocate(entry.subgraph, {})
@@ -205,7 +207,7 @@ def tensors_on_blanks(
 
 
 @contextmanager
-def _guarded(runtime: Runtime) -> Iterator[None]:
+def guarded(runtime: Runtime) -> Iterator[None]:
     try:
         yield
     except (RuntimeError, ValueError) as error:

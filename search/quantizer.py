@@ -1,6 +1,8 @@
 """A float model and data in; an integer model that reaches its target, and its summary, out."""
 
+import gc
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 
 from xdsl.dialects.builtin import ModuleOp
@@ -23,6 +25,18 @@ from qopt.search.summary import OnStage, Summary
 from qopt.search.tuning import Search
 
 
+@contextmanager
+def _collecting_rarely() -> Iterator[None]:
+    """A search makes IR all the time, and by default Python would walk all of it again and again."""
+    thresholds = gc.get_threshold()
+    gc.set_threshold(max(thresholds[0], 100_000) if thresholds[0] else 0)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*thresholds)
+
+
+@_collecting_rarely()
 def calibrate_and_quantize(
     module: ModuleOp,
     size: int,

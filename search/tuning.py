@@ -75,7 +75,10 @@ class Search:
         # Even if minimum and maximum wins at 8 bits, only a tuned variant has well-rounded weights to offer at 16.
         start = next((each for each in ranked if each.is_tuned), ranked[0])
         wider = self._widen(start, goal + self._config.margin_db)
-        return wider if self.score(wider, on_long_stream=True) > self.score(ranked[0], True) else ranked[0]
+        reached = self.score(wider, on_long_stream=True)
+        # The long stream can only lower a score, so it seldom has to be run for the narrow candidate.
+        is_better = reached > self.score(ranked[0]) or reached > self.score(ranked[0], on_long_stream=True)
+        return wider if is_better else ranked[0]
 
     def best_within(self, fits: Callable[[Candidate], bool]) -> Candidate | None:
         """The most accurate candidate found that `fits`, if any does."""

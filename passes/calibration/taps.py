@@ -21,7 +21,6 @@ from qopt.formats.flatbuffer import export_model
 from qopt.passes.analysis.flow import entry_functions
 from qopt.passes.analysis.graph import Copy, activations, is_conduit, is_mover
 from qopt.passes.analysis.states import find_states
-from qopt.passes.calibration.schedule import has_variables
 from qopt.passes.legalize import cells
 from qopt.passes.scales.recorded import Range, union
 from qopt.passes.support import edit
@@ -58,13 +57,12 @@ class Tapped:
         for block, copies in blocks.items():
             self._tap_block(block, copies, entry_functions(copy.module))
         self._model = bytes(export_model(copy.module))
-        self._has_variables = has_variables(copy.module)
         # A delegate may reorder the ops that read a fused op's state.
         self._runtime: Runtime = "builtin" if fused else "xnnpack"
 
     def start(self, observer: Observer, *parts: list[Episode]) -> Pending[list[Observations]]:
         """What it shows on each part of the data."""
-        records = observer.start(self._model, self._has_variables, self._runtime, self._taps, parts)
+        records = observer.start(self._model, self._runtime, self._taps, parts)
         return lambda: list(map(self._by_value, records()))
 
     def _by_value(self, records: list[TapRecord]) -> Observations:
