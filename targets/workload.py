@@ -301,6 +301,10 @@ def _reduces(op: TflOp, size: int) -> tuple[str, Counts]:
     return "images" if axes == 2 else "", {"axes": axes}
 
 
+def _loop(op: TflOp, size: int) -> tuple[str, Counts]:
+    return "", {"carried": sum(map(byte_size, op.results))}
+
+
 def _converts(op: TflOp, size: int) -> tuple[str, Counts]:
     return f"to_{_type_name(op.results[0])}", {}
 
@@ -328,5 +332,6 @@ _FAMILIES: dict[str, Callable[[TflOp, int], tuple[str, Counts]]] = {
     "broadcast_to": _broadcast_to,
     "mean sum reduce_max reduce_min": _reduces,
     "quantize cast": _converts,
+    "while": _loop,
 }
 _COUNTERS = {name: counter for names, counter in _FAMILIES.items() for name in names.split()}

@@ -29,6 +29,7 @@ _SMALL: _Rules = {
 _LARGE: _Rules = {
     "conv_2d": (layers.paired_pixels,),
     "fully_connected": (layers.dense_as_convolution,),
+    "transpose_conv": (layers.transpose_conv_by_phases,),
     "mean": (reductions.mean_as_pool, reductions.as_layer, reductions.in_columns),
     "sum": (reductions.as_layer, reductions.in_columns),
     "add sub mul maximum minimum": (elementwise.without_broadcast,),
@@ -45,8 +46,8 @@ class ChooseFormsPass(ModulePass):
 
     Expects a finished integer model. An int8 function may become a table, a convolution with one window a dense layer,
     a mean a pool or a layer, a subtraction a sum, a short int8 softmax an int16 one, and a broadcast constant a whole
-    one. Depthwise filters over parts of one tensor may merge. The values stay the same but for rounding. Uses no form
-    that the target avoids.
+    one. A transposed convolution may become a plain one, and depthwise filters over parts of one tensor may merge. The
+    values stay the same but for rounding. Uses no form that the target avoids.
     """
 
     name = "choose-forms"

@@ -22,6 +22,8 @@ _INTERPRETER, _SUBGRAPH, _TENSOR, _PORT, _VARIABLE = 128, 16, 12, 56, 20
 _PLAN_FOR_TENSOR, _PLAN_FOR_BUFFER = 24, 40
 _ALIGNMENT = 16
 _MARGIN, _MARGIN_BYTES = 1.06, 384
+_ENTRY_SHARE = 2 / 3
+"""A loop copies its operands twice on entry, and three times in each turn."""
 
 
 class _Buffer(NamedTuple):
@@ -72,7 +74,8 @@ def _cost(module: ModuleOp, block: Block, processor: Processor) -> float:
         inner = [_cost(module, callee, processor) for callee in _callees(module, op)]
         if isinstance(op, tfl.WhileOp):
             turns = loops.turns(op)
-            total += inner[0] + (1 if turns is None else len(turns)) * (sum(inner) + processor.cost(op))
+            total += inner[0] + _ENTRY_SHARE * processor.cost(op)
+            total += (1 if turns is None else len(turns)) * (sum(inner) + processor.cost(op))
         else:
             total += processor.cost(op) + max(inner, default=0)
     return total

@@ -94,6 +94,10 @@ def _padded(op: TflOp, x: Traced, weights: Traced, y: Traced, more_columns: int)
         missing = (y.dims[axis] - 1) * op.option(f"stride_{name}") + window - x.dims[axis]
         before = max(missing, 0) // 2
         margins[axis] = before, max(missing - before + (more_columns if axis == 2 else 0), 0)
+    return _with_margins(x, margins)
+
+
+def _with_margins(x: Traced, margins: np.ndarray) -> Traced:
     if not margins.any():
         return x
     return x.trace.op("pad", [x, x.trace.constant(margins, np.int32)], (x.dims + margins.sum(1)).tolist(), x.element)
@@ -200,6 +204,37 @@ def cropped_transpose_conv(op: TflOp, shape: Traced, weights: Traced, x: Traced,
         ranges.append(range(start, start + size))
     whole, longer = [batch, *whole, channels], like(weights, np.pad(values, [(0, 0), *added, (0, 0)]))
     image = again(op, [x.trace.constant(whole, np.int32), longer, x, bias], whole, padding="VALID")
+    return slices.strided(image, (range(batch), *ranges, range(channels)))
+
+
+def transpose_conv_by_phases(op: TflOp, shape: Traced, weights: Traced, x: Traced, bias: Traced) -> Traced | None:
+    """A plain convolution with output channels for each place within a stride, which are then laid side by side."""
+    values, (batch, *sizes, channels) = stored(weights), x.trace(op.results[0]).dims
+    if values is None or not bits(x) or bits(weights) != 8:
+        return None
+    bias, strides = _bias(x, weights, bias, channels), (op.option("stride_h"), op.option("stride_w"))
+    taps, margins, ranges = [], [], []
+    for axis, (size, stride) in enumerate(zip(sizes, strides, strict=True), 1):
+        start = max((x.dims[axis] - 1) * stride + weights.dims[axis] - size, 0) // 2
+        taps.append(-(-weights.dims[axis] // stride))
+        skipped = min(start // stride, taps[-1] - 1)
+        margins.append((taps[-1] - 1 - skipped, max(-(-(start + size) // stride) - x.dims[axis], 0)))
+        ranges.append(range(start - skipped * stride, start - skipped * stride + size))
+    if (offsets := stored(bias)) is None:
+        return None
+    phases, (height, width) = prod(strides), taps
+    added = [(0, count * stride - size) for count, stride, size in zip(taps, strides, weights.dims[1:3], strict=True)]
+    filters = np.pad(values, [(0, 0), *added, (0, 0)]).reshape(channels, height, strides[0], width, strides[1], -1)
+    filters = filters[:, ::-1, :, ::-1].transpose(2, 4, 0, 1, 3, 5).reshape(phases * channels, height, width, -1)
+    bias = like(bias, np.tile(offsets, phases), _joined_params([bias] * phases, 0))
+    x = _with_margins(x, np.array([(0, 0), *margins, (0, 0)]))
+    operands = [x, like(weights, filters, _joined_params([weights] * phases, 0)), _narrowed(bias, filters)]
+    lines, columns = x.dims[1] - height + 1, x.dims[2] - width + 1
+    options, element = WHOLE_WINDOW | {ACTIVATION: op.option(ACTIVATION)}, x.trace(op.results[0]).element
+    image = x.trace.op("conv_2d", operands, [batch, lines, columns, phases * channels], element, **options)
+    if columns > 1 and strides[0] > 1:
+        image = image.reshape([batch * lines, columns, strides[0], strides[1] * channels]).swapaxes(1, 2)
+    image = reshaped(image, [batch, lines * strides[0], columns * strides[1], channels])
     return slices.strided(image, (range(batch), *ranges, range(channels)))
 
 

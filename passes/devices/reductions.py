@@ -14,6 +14,8 @@ from qopt.passes.support.builder import Traced
 _COLUMNS = 4
 _MOST_LINES = 64
 """Vela leaves a higher filter to the CPU."""
+_GREATEST_GAIN = 127
+"""Kernels shift a 64-bit sum left by seven bits at most."""
 
 
 def _reduced_run(x: Traced, axes: Traced) -> tuple[int, int, int] | None:
@@ -45,8 +47,18 @@ def mean_as_pool(op: TflOp, x: Traced, axes: Traced) -> Traced | None:
     return reshaped(mean if mean.element == y.element else integers.requantized(mean, params(y)), y.dims)
 
 
+def _weight(op: TflOp, count: int) -> float:
+    return 1 / count if op.name == "tfl.mean" else 1.0
+
+
+def _layer_run(op: TflOp, x: Traced, axes: Traced) -> tuple[int, int, int] | None:
+    """The reduced run, unless the result is so fine that a layer could not rescale to it."""
+    run, y = _reduced_run(x, axes), x.trace(op.results[0])
+    return run if run and params(x).scale * _weight(op, run[1]) < _GREATEST_GAIN * params(y).scale else None
+
+
 def _ones(op: TflOp, x: Traced, shape: tuple[int, ...], count: int) -> Traced:
-    unit = QuantParams(Storage.of(8, narrow=True), (1 / count if op.name == "tfl.mean" else 1.0,), (0,))
+    unit = QuantParams(Storage.of(8, narrow=True), (_weight(op, count),), (0,))
     return integers.constant(x.trace, np.ones(shape), unit)
 
 
@@ -64,7 +76,7 @@ def _filtered(op: TflOp, image: Traced, width: int) -> Traced:
 
 def as_layer(op: TflOp, x: Traced, axes: Traced) -> Traced | None:
     """A sum or a mean is a layer whose weights are all ones."""
-    y, run = x.trace(op.results[0]), _reduced_run(x, axes)
+    y, run = x.trace(op.results[0]), _layer_run(op, x, axes)
     if run is None or run[1] * run[2] > MOST_NEW_WEIGHTS:
         return None
     before, count, after = run
@@ -78,7 +90,7 @@ def as_layer(op: TflOp, x: Traced, axes: Traced) -> Traced | None:
 
 def in_columns(op: TflOp, x: Traced, axes: Traced) -> Traced | None:
     """Kernels filter several pixels at once, so the channels are dealt out to columns that share one short filter."""
-    if (run := _reduced_run(x, axes)) is None:
+    if (run := _layer_run(op, x, axes)) is None:
         return None
     before, count, after = run
     channels, left_over = divmod(after, _COLUMNS)

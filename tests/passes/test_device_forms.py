@@ -7,11 +7,12 @@ from xdsl.dialects.builtin import i1, i32
 
 from qopt.dialects.errors import QoptError
 from qopt.dialects.tensors import tensor_type
-from qopt.passes.devices import integers
+from qopt.passes.devices import integers, layers
 from qopt.passes.devices.avoid_forms import AvoidFormsPass, suits
 from qopt.passes.devices.deinterleave import DeinterleavePass
 from qopt.passes.devices.estimates import estimate
 from qopt.passes.devices.fit_to_device import FitToDevicePass
+from qopt.passes.devices.rewriting import replace_by_best
 from qopt.targets import MICRO, TARGETS, find_target
 
 
@@ -219,6 +220,25 @@ def test_interleaved_parts_keep_their_values(seed):
     changed = rewritten(original, DeinterleavePass("cmsis-nn-m55"))
     assert operators(changed).count("TRANSPOSE") >= 2
     assert_same_values(original, changed)
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_a_transposed_convolution_by_phases_keeps_its_values(seed):
+    g = Graph((8, 16)[seed % 2], seed)
+    sizes, taps, strides = (g.random.integers(1, most + 1, 2) for most in (4, 6, 3))
+    padding = ("SAME", "VALID")[seed // 2 % 2]
+    result = sizes * strides if padding == "SAME" else (sizes - 1) * strides + taps
+    shapes = (2, *sizes.tolist(), 5), (3, *taps.tolist(), 5), (2, *result.tolist(), 3)
+    original = g.module(deconvolution(g, *shapes, stride=strides.tolist(), padding=padding))
+    changed = rewritten(original)
+    [op] = [op for op in changed.walk() if op.name == "tfl.transpose_conv"]
+    assert replace_by_best(op, [layers.transpose_conv_by_phases], MICRO)
+    assert_same_values(original, changed)
+
+
+def test_a_mean_of_next_to_nothing_becomes_no_layer():
+    original = (g := Graph(16)).module(mean(g, (3, 64), [-1], (3, 1), g.element(1e-6)))
+    assert "FULLY_CONNECTED" not in operators(rewritten(original, FitToDevicePass("cmsis-nn")))
 
 
 def test_compact_forms_add_no_tables():

@@ -6,6 +6,8 @@
 
 !x = !quant.uniform<i8:f32, 0.0625>
 !fine = !quant.uniform<i8:f32, 0.015625>
+!wide = !quant.uniform<i16:f32, 0.0625>
+!taps = tensor<8x4x1x16x!quant.uniform<i8<-127:127>:f32, 0.25>>
 !unit = !quant.uniform<i8:f32, 0.00390625:-128>
 
 // One element is not worth a table.
@@ -54,4 +56,18 @@ func.func @softmax(%short: tensor<1x10x!x>, %long: tensor<1x100x!x>) -> (tensor<
   %0 = "tfl.softmax"(%short) <{beta = 1.0 : f32}> : (tensor<1x10x!x>) -> tensor<1x10x!unit>
   %1 = "tfl.softmax"(%long) <{beta = 1.0 : f32}> : (tensor<1x100x!x>) -> tensor<1x100x!unit>
   return %0, %1 : tensor<1x10x!unit>, tensor<1x100x!unit>
+}
+
+// Each of the two places within a stride gets eight channels, and half of the taps.
+// CHECK-LABEL: @upsample
+// CHECK: "tfl.conv_2d"{{.*}}tensor<16x2x1x16x{{.*}} -> tensor<1x6x1x16x
+// CHECK-NEXT: "tfl.pseudo_const"
+// CHECK-NEXT: "tfl.reshape"{{.*}} -> tensor<1x12x1x8x
+func.func @upsample(%x: tensor<1x5x1x16x!wide>) -> tensor<1x12x1x8x!wide> {
+  %shape = arith.constant dense<[1, 12, 1, 8]> : tensor<4xi32>
+  %w = "tfl.pseudo_qconst"() <{qtype = !taps, value = dense<1> : tensor<8x4x1x16xi8>}> : () -> !taps
+  %none = "tfl.no_value"() <{value}> : () -> none
+  %y = "tfl.transpose_conv"(%shape, %w, %x, %none) <{fused_activation_function = "NONE", padding = "VALID", stride_h = 2 : i32,
+    stride_w = 1 : i32}> : (tensor<4xi32>, !taps, tensor<1x5x1x16x!wide>, none) -> tensor<1x12x1x8x!wide>
+  return %y : tensor<1x12x1x8x!wide>
 }
