@@ -10,6 +10,7 @@ from typing import Any
 
 from xdsl.ir import Operation
 
+from qopt.dialects.errors import QoptError
 from qopt.dialects.tfl import TflOp
 from qopt.targets.workload import Workload, workload
 
@@ -28,7 +29,10 @@ class Processor:
 
     @cached_property
     def _tables(self) -> dict[str, Any]:
-        return json.loads(Path(self.figures).read_text())
+        try:
+            return json.loads(Path(self.figures).read_bytes())  # From bytes, it takes UTF-16 and byte-order marks too.
+        except ValueError as error:
+            raise QoptError(f"a processor's figures must be JSON: {error}", place=str(self.figures)) from None
 
     @property
     def unit(self) -> str:

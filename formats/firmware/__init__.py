@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from qopt.dialects.errors import QoptError
 from qopt.formats.firmware.contents import Firmware, Port, Step, identifier
 from qopt.formats.firmware.header import header_text
 from qopt.formats.firmware.source import source_text
@@ -15,6 +16,8 @@ def firmware_paths(path: Path) -> tuple[Path, ...]:
     """The source and the header that `path` asks for, or nothing if it names neither."""
     if path.suffix not in _SUFFIXES:
         return ()
+    if not path.name.isprintable() or any(mark in path.name for mark in ('"', "\\", "??")):
+        raise QoptError(f"C cannot include a header named after {path.name!r}; use letters, digits and underscores")
     return path.with_suffix(".cc") if path.suffix == ".h" else path, path.with_suffix(".h")
 
 
