@@ -189,13 +189,13 @@ BINARY = [
 ]  # fmt: skip
 
 REDUCTIONS = [
-    OpSpec("mean", "input axis", *EVERYWHERE, BY_CHANNEL, keeps_elements),
-    OpSpec("sum", "input axes", *EVERYWHERE, BY_CHANNEL, keeps_elements),
-    OpSpec("reduce_prod", "input axes", *ONLY_LITERT, SIGNED, keeps_elements),
-    OpSpec("reduce_max", "input axes", *MICRO_8_BIT, MOVES, BY_CHANNEL, keeps_elements),
-    OpSpec("reduce_min", "input axes", *MICRO_8_BIT, MOVES, BY_CHANNEL, keeps_elements),
-    OpSpec("arg_max", "input dim", *ONLY_8_BIT),
-    OpSpec("arg_min", "input dim", *ONLY_8_BIT),
+    OpSpec("mean", "input axis", *EVERYWHERE, BY_CHANNEL, keeps_elements, shapes.reduces),
+    OpSpec("sum", "input axes", *EVERYWHERE, BY_CHANNEL, keeps_elements, shapes.reduces),
+    OpSpec("reduce_prod", "input axes", *ONLY_LITERT, SIGNED, keeps_elements, shapes.reduces),
+    OpSpec("reduce_max", "input axes", *MICRO_8_BIT, MOVES, BY_CHANNEL, keeps_elements, shapes.reduces),
+    OpSpec("reduce_min", "input axes", *MICRO_8_BIT, MOVES, BY_CHANNEL, keeps_elements, shapes.reduces),
+    OpSpec("arg_max", "input dim", *ONLY_8_BIT, shapes.reduces),
+    OpSpec("arg_min", "input dim", *ONLY_8_BIT, shapes.reduces),
     OpSpec("topk_v2", "input k:0", *ONLY_LITERT, MOVES, SIZED, keeps_elements, results=2),
 ]
 
@@ -230,7 +230,7 @@ MOVEMENT = [
     OpSpec("gather", "params:1+ indices", *MICRO_8_BIT, MOVES, DynamicRange((0,), kernel=False), shapes.gathers),
     OpSpec("gather_nd", "params indices", *MICRO_8_BIT, MOVES, keeps_elements),
     OpSpec("fill", "dims input", *MICRO_8_BIT, MOVES, ShapedBy((0,)), gives_elements_of(1)),
-    OpSpec("tile", "input multiples", *ONLY_LITERT, MOVES, SIZED, keeps_elements),
+    OpSpec("tile", "input multiples", *ONLY_LITERT, MOVES, SIZED, shapes.tiles),
     OpSpec("resize_nearest_neighbor", "input:4 size:1", *EVERYWHERE, MOVES, SIZED, BY_CHANNEL, *_RESIZES),
     OpSpec("resize_bilinear", "input:4 size:1", *MICRO_8_BIT, AVERAGES, SIZED, BY_CHANNEL, *_RESIZES),
     OpSpec("space_to_batch_nd", "input block_shape paddings", *MICRO_8_BIT, MOVES, Pads(), ShapedBy((1, 2)),

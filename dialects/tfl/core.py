@@ -100,5 +100,9 @@ def constant_value(value: SSAValue) -> np.ndarray | None:
     attr = value.op.properties["value"]
     if not isinstance(attr, DenseIntOrFPElementsAttr):
         return None
-    params = params_of(value.type)
-    return to_array(attr).view(params.storage.dtype) if params else to_array(attr)
+    params, array = params_of(value.type), to_array(attr)
+    if params is None:
+        return array
+    # LiteRT's own files hold some values in a narrower type than their storage.
+    dtype = params.storage.dtype
+    return array.view(dtype) if array.itemsize == dtype.itemsize else array.astype(dtype)

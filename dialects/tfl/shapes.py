@@ -10,7 +10,7 @@ from xdsl.utils.exceptions import VerifyException
 from qopt.dialects.tensors import element_type, is_absent, shape_of, static_shape
 from qopt.dialects.tf_type import STRING
 from qopt.dialects.tfl.core import constant_value
-from qopt.dialects.tfl.rules import Rule, Shape, broadcast, clash, gives_elements_of, keeps_elements
+from qopt.dialects.tfl.rules import Rule, Shape, broadcast, clash, gives_elements_of, indexed_by, keeps_elements
 
 _MOST_INDICES = 1 << 16
 
@@ -94,8 +94,9 @@ def transposes(op: Any) -> None:
 
 def slices(op: Any) -> None:
     keeps_elements(op)
-    _one_for_each_axis(op, "begin")
-    _one_for_each_axis(op, "size")
+    for index, name in enumerate(("begin", "size"), 1):
+        indexed_by(index)(op)
+        _one_for_each_axis(op, name)
     begin, size, shape = _integers(op.begin), _integers(op.size), _shape(op.input)
     if begin and min(begin) < 0:
         raise VerifyException(f"cannot begin before the first element, at {begin}")
@@ -106,6 +107,25 @@ def slices(op: Any) -> None:
     for axis, (start, count, length) in enumerate(zip(begin, size, shape, strict=True)):
         if 0 <= length < start + max(count, 0):
             raise VerifyException(f"reads up to {start + max(count, 0)} along axis {axis}, which has {length} elements")
+
+
+def reduces(op: Any) -> None:
+    """The second operand names axes of the first. Of a scalar, the kernels ignore them."""
+    indexed_by(1)(op)
+    if shape := _shape(op.input):
+        for axis in _integers(op.operands[1]) or ():
+            _axis(axis, len(shape))
+
+
+def tiles(op: Any) -> None:
+    keeps_elements(op)
+    indexed_by(1)(op)
+    counts, shape = _integers(op.multiples), _shape(op.input)
+    if counts and min(counts) < 0:
+        raise VerifyException(f"cannot repeat its input {counts} times")
+    if counts is not None and shape is not None:
+        _one_for_each_axis(op, "multiples")
+        _gives(op.output, [length * count if length >= 0 else -1 for length, count in zip(shape, counts, strict=True)])
 
 
 def pads(op: Any) -> None:

@@ -110,8 +110,10 @@ class OpParser(AttributeParser):
             op = self._parse_constant(op_class)
         elif name.startswith(_USUAL_FORM) and op_class is not tfl.CompositeOp:
             op = self._parse_usual_form(op_class)
+        elif op_class is tfl.ControlNodeOp or name.startswith(("arith.", "pdl")):
+            op = self.nested(partial(op_class.parse, self))
         else:
-            op = self.nested(partial(op_class.parse, self)) if op_class is tfl.ControlNodeOp else op_class.parse(self)
+            op = op_class.parse(self)
         op.location = self.parse_optional_location() or op.location
         return op
 

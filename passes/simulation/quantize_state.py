@@ -140,8 +140,8 @@ def _recorded(state: State) -> _Extremes:
         return [op for op in (edit.producer(value), *edit.users(value)) if isinstance(op, StatsOp)]
 
     bounds = [op.bounds for value in state.values for op in beside(value)]
-    if not bounds:
-        raise QoptError(f"state '{state.name}' has no range; add data=FILE.npz, or statistics to a read")
+    if not bounds or not np.isfinite(bounds).all():
+        raise QoptError(f"state '{state.name}' has no finite range; add data=FILE.npz, or statistics to a read")
     return _overall(*zip(*bounds, strict=True))
 
 

@@ -15,6 +15,7 @@ from qopt.api import load, parse, run_passes, save, to_text
 from qopt.dialects import tensors
 from qopt.dialects.errors import QoptError
 from qopt.dialects.tensors import stored_bytes, to_array
+from qopt.dialects.tfl import constant_value
 
 CONSTANTS = [
     "dense<2.5> : tensor<2x3xf32>",
@@ -76,3 +77,9 @@ def test_a_huge_splat_is_never_written_out(monkeypatch):
 def test_text_is_read_without_modules_that_it_does_not_need():
     code = "import sys, qopt.api; qopt.api.parse(''); assert 'xdsl.dialects.arith' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_value_narrower_than_its_storage_is_widened():
+    type_ = "tensor<2x!quant.uniform<i16:f32, 0.5>>"
+    module = parse(f'"tfl.pseudo_qconst"() {{qtype = {type_}, value = dense<[3, -5]> : tensor<2xi8>}} : () -> {type_}')
+    assert constant_value(module.ops.first.output).tolist() == [3, -5]

@@ -158,3 +158,8 @@ def test_what_the_reference_prints_is_printed_the_same(shared):
         text += f'%c{index} = arith.constant dense<"0x{random.bytes(100 * size).hex()}"> : tensor<100x{element}>\n'
     run = subprocess.run([shared / "tools/reference-opt"], input=text, capture_output=True, text=True, check=True)
     assert to_text(parse(text)) == run.stdout
+
+
+def test_a_bad_number_in_a_borrowed_dialect_is_placed():
+    with pytest.raises(QoptError, match=r"f:1:13: .*out of range"):
+        parse("pdl.pattern : benefit(2147483648) {}", "f")
