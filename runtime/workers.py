@@ -164,6 +164,7 @@ def _set_up(parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent decides how to stop.
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     gc.freeze()  # A collection would copy every page that is shared with the parent.
+    bytes(30 << 20)  # Once it has freed so large a block, glibc keeps smaller ones rather than fault them in again.
     # The runtimes' C++ logs to standard error. Users see only what `runner` quotes of it.
     with TemporaryFile() as log:
         os.dup2(log.fileno(), 2)
