@@ -1,6 +1,5 @@
 """Times whole processes."""
 
-import statistics
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -12,20 +11,12 @@ TOOLS, ZOO = SHARED / "tools", SHARED / "zoo"
 
 Command = Sequence[str | Path]
 
-# A child's peak memory starts from its parent's, so commands are started by a process that has next to none.
-_LAUNCHER = """
-import os, sys, time
-quiet = [(os.POSIX_SPAWN_OPEN, stream, os.devnull, os.O_WRONLY, 0) for stream in (1, 2)]
-start = time.perf_counter()
-_, status, resources = os.wait4(os.posix_spawnp(sys.argv[1], sys.argv[1:], os.environ, file_actions=quiet), 0)
-print(status, time.perf_counter() - start, resources.ru_maxrss)
-"""
-
 
 class Usage(NamedTuple):
     seconds: float
     megabytes: float
-    """The peak of the largest process."""
+    """Summed over all its processes."""
+    output: str
 
     def __str__(self) -> str:
         return f"{self.seconds:.2f} s, {self.megabytes:.0f} MB"
@@ -39,16 +30,17 @@ def require_shared() -> None:
 
 def usage(command: Command) -> Usage | None:
     """None if the command fails."""
-    launched = subprocess.run([sys.executable, "-S", "-c", _LAUNCHER, *command], capture_output=True, check=True)
-    status, seconds, kilobytes = map(float, launched.stdout.split())
-    return None if status else Usage(seconds, kilobytes / 1024)
+    launcher = [sys.executable, "-S", Path(__file__).with_name("launcher.py")]
+    printed = subprocess.run([*launcher, *command], capture_output=True, check=True, errors="replace").stdout
+    output, figures = printed.rstrip().rsplit("\n", 1)
+    status, seconds, kilobytes = map(float, figures.split())
+    return None if status else Usage(seconds, kilobytes / 1024, output)
 
 
 def in_turn(commands: Sequence[Command], repeats: int) -> list[Usage | None]:
-    """The median usage of each command. They take turns, so that a busy spell of the machine hits all alike."""
+    """The quickest run of each command. They take turns, so that a busy spell of the machine hits all alike."""
     rounds = [[usage(command) for command in commands] for _ in range(repeats)]
-    runs = [[run for run in column if run] for column in zip(*rounds, strict=True)]
-    return [Usage(*map(statistics.median, zip(*column, strict=True))) if column else None for column in runs]
+    return [min(filter(None, runs), default=None) for runs in zip(*rounds, strict=True)]
 
 
 def call_seconds(statement: str) -> float:
