@@ -2,7 +2,6 @@
 
 from collections import deque
 from collections.abc import Sequence
-from itertools import starmap
 
 from qopt.dialects.traits import FixedOutput, Linear, Pointwise, is_fused, trait
 from qopt.passes.analysis.expressions import result_of
@@ -21,7 +20,6 @@ from qopt.search.variant import Variant
 
 # This is fixed, so that the result does not depend on the number of cores.
 _RUNS_AT_ONCE = 2
-_MOST_WAITING = 48
 _NEGLIGIBLE_ERROR = 1e-8
 
 _Unit = tuple[Group, ...]
@@ -52,11 +50,11 @@ class RangeSearch:
         size = -(-len(groups) // self._samples.screening_runs) or 1
         units = [tuple(groups[start : start + size]) for start in range(0, len(groups), size)]
         self._progress.start(f"measuring tensors at {self._bits} bits", len(units) or 1)
-        for first in range(0, len(units), _MOST_WAITING):  # Each run that waits holds a copy of the model.
-            batch = {unit: self._first_ranges(unit) for unit in units[first : first + _MOST_WAITING]}
-            errors = wait_all(
-                self._simulator.start(list(starmap(self._rounding, batch.items())), self._samples.screening)
-            )
+        at_once = self._simulator.capacity
+        for first in range(0, len(units), at_once):
+            batch = {unit: self._first_ranges(unit) for unit in units[first : first + at_once]}
+            plan = self._plan_with(batch)
+            errors = wait_all(self._simulator.start([self._rounding(u, plan) for u in batch], self._samples.screening))
             for (unit, ranges), error in zip(batch.items(), errors, strict=True):
                 free, config = self._free(unit), self._variant.config
                 symmetric = self._bits > 8 or any(group.symmetric for group in free)
@@ -91,7 +89,9 @@ class RangeSearch:
                 return self._plan_with({unit: search.ranges for unit, search in self._searches.items()})
 
     def _start(self, units: Sequence[_Unit]) -> dict[_Unit, Pending[float]]:
-        roundings = [self._rounding(unit, self._searches[unit].proposal or ()) for unit in units]
+        roundings = [
+            self._rounding(unit, self._plan_with({unit: self._searches[unit].proposal or ()})) for unit in units
+        ]
         return dict(zip(units, self._simulator.start(roundings, self._samples.refining), strict=True))
 
     def _most_promising(self, busy: set[_Unit], good_enough: float) -> _Unit | None:
@@ -112,8 +112,8 @@ class RangeSearch:
         chosen = {group: own for unit in ranges for group, own in zip(self._free(unit), ranges[unit], strict=True)}
         return with_terms_cut(self._first.with_ranges(chosen, self._bits), self._terms, self._bits)
 
-    def _rounding(self, unit: _Unit, ranges: Ranges) -> Rounding:
-        variant, plan, groups = self._variant, self._plan_with({unit: ranges}), list(unit)
+    def _rounding(self, unit: _Unit, plan: Plan) -> Rounding:
+        variant, groups = self._variant, list(unit)
         for group, term in self._terms.items():
             if term.total in groups:
                 groups.append(group)

@@ -12,6 +12,8 @@ from qopt.runtime.evaluator import Errors, Evaluator, Trial
 from qopt.runtime.workers import Pending
 
 _MOST_LANES = 16
+# Each run that waits holds a copy of the model.
+_MOST_WAITING = 16
 # Lanes pay if a second one adds no more than this to the time of a step.
 _MOST_GROWTH = 1.4
 _WORST_ERROR = 1e6
@@ -23,6 +25,8 @@ class Simulator:
         self._in_lanes = cache(partial(in_lanes, module))
         pair = self._in_lanes(2)
         self.has_lanes = bool(pair) and step_seconds(pair.module) < _MOST_GROWTH * step_seconds(module)
+        self.capacity = _MOST_WAITING * (_MOST_LANES if self.has_lanes else 1)
+        """How many roundings to start at once."""
 
     def start(self, roundings: Sequence[Rounding], trials: list[Trial]) -> list[Pending[float]]:
         """The error of each rounding."""

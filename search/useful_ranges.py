@@ -141,11 +141,23 @@ def _least_error(
             nudge = 1e-4 * np.maximum(abs(points), 1e-3)
             results, slopes = function(points), (function(points + nudge) - function(points)) / nudge
             steepness += np.nansum(slopes**2)
-            for errors, edges, side in ((below, lows, np.less), (above, highs, np.greater)):
-                errors += np.nansum((function(edges)[:, None] - results) ** 2 * side(points, edges[:, None]), 1)
+            below += _clipping_errors(points, results, lows, function(lows))
+            above += _clipping_errors(-points, results, -highs, function(highs))
         step = (highs - lows[:, None] if bits == 8 else 2 * np.maximum(highs, -lows[:, None])) / (2**bits - 1)
         total = below[:, None] + above + steepness * step**2 / 12
     if not steepness or not np.isfinite(total).all():  # A step function's slope says nothing of its error.
         return widest
     low, high = np.unravel_index(total.argmin(), total.shape)
     return float(lows[low]), float(highs[high])
+
+
+def _clipping_errors(points: np.ndarray, results: np.ndarray, edges: np.ndarray, at_edges: np.ndarray) -> np.ndarray:
+    """For each edge, the squared error in the results if all points below it gave what it does."""
+    order = np.argsort(points)
+    order = order[~np.isnan(results[order])]
+    counts = np.searchsorted(points[order], edges)
+    # Measured from the outermost result, those that saturate are small, and cancel without loss.
+    origin = results[order[:1]].sum()
+    results, at_edges = results[order] - origin, at_edges - origin
+    sums, squares = (np.append(0, np.cumsum(terms))[counts] for terms in (results, results**2))
+    return np.where((counts > 0) & ~np.isnan(at_edges), counts * at_edges**2 - 2 * at_edges * sums + squares, 0)
