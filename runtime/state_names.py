@@ -21,6 +21,15 @@ def are_named_as_pair(target: "Port", source: "Port") -> bool:
     return not _stems(target, _BEFORE).isdisjoint(_stems(source, _AFTER))
 
 
+def partners_by_name(targets: Iterable["Port"], sources: Iterable["Port"]) -> dict["Port", set["Port"]]:
+    """For each input, the outputs with which it is named as a pair."""
+    by_stem: dict[_Words, list[Port]] = {}
+    for source in sources:
+        for stem in _stems(source, _AFTER):
+            by_stem.setdefault(stem, []).append(source)
+    return {target: {port for stem in _stems(target, _BEFORE) for port in by_stem.get(stem, ())} for target in targets}
+
+
 def is_named_as_state(port: "Port") -> bool:
     return not _STATE_WORDS.isdisjoint(_words(port.label))
 

@@ -1,12 +1,12 @@
 """Decides which outputs are fed back to which inputs."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from enum import IntEnum
 
 from qopt.dialects.errors import QoptError, suggestion
 from qopt.runtime.ports import Entry, Port
 from qopt.runtime.runner import Pair
-from qopt.runtime.state_names import are_named_as_pair, expand_pattern, is_named_as_state
+from qopt.runtime.state_names import are_named_as_pair, expand_pattern, is_named_as_state, partners_by_name
 
 
 class Link(IntEnum):
@@ -22,8 +22,10 @@ class Link(IntEnum):
     """Its elements are moved, and joined by others, as in a cache."""
 
 
-Links = Callable[[Port, Port], Link]
+LinkOf = Callable[[Port, Port], Link]
 """Takes an input and an output."""
+CarriersOf = Callable[[Port], Iterable[str]]
+"""The outputs whose link to an input is gated or shifted."""
 
 
 def declared_pairs(entries: list[Entry], state: Mapping[str, str]) -> dict[str, str]:
@@ -42,31 +44,31 @@ def declared_pairs(entries: list[Entry], state: Mapping[str, str]) -> dict[str, 
     return pairs
 
 
-def state_signs(entries: list[Entry], links: Links) -> dict[str, int]:
+def state_signs(entries: list[Entry], carriers: CarriersOf) -> dict[str, int]:
     """For each input, how many of three signs of state it has: a partner by name, one by dataflow, and its own name."""
     signs = {}
     for entry in entries:
-        for target in entry.inputs:
-            sources = [port for port in entry.outputs if _can_feed(port, target)]
-            signs[target.name] = (
-                any(are_named_as_pair(target, source) for source in sources)
-                + any(links(target, source) >= Link.GATED for source in sources)
-                + bool(sources and is_named_as_state(target))
+        outputs = {port.name: port for port in entry.outputs}
+        for target, partners in partners_by_name(entry.inputs, entry.outputs).items():
+            by_dataflow = [outputs[name] for name in carriers(target) if name in outputs]
+            by_own_name = entry.outputs if is_named_as_state(target) else []
+            signs[target.name] = sum(
+                any(_can_feed(source, target) for source in sources) for sources in (partners, by_dataflow, by_own_name)
             )
     return signs
 
 
 def inferred_pairs(
-    entries: list[Entry], declared: Mapping[str, str], fed: Collection[str], links: Links
+    entries: list[Entry], declared: Mapping[str, str], fed: Collection[str], links: LinkOf
 ) -> dict[str, str]:
     """Pair each input that has no data and is not `declared` with an output: by name, else by shape and dataflow."""
-    pairs: dict[str, str] = {}
+    pairs, taken = dict[str, str](), set(declared.values())
     for entry in entries:
         if both := [port for port in entry.inputs if port.name in fed and port.name in declared]:
             raise QoptError(f"input {both[0]} is state, so it takes no data; remove its array, or its --state")
         if given := [port for port in entry.inputs if port.name in fed]:
             starved = [port for port in entry.inputs if port not in given and port.name not in declared]
-            free = [port for port in entry.outputs if port.name not in declared.values()]
+            free = [port for port in entry.outputs if port.name not in taken]
             pairs |= {target.name: source.name for target, source in _pair(starved, free, given, links).items()}
     sources = {*declared.values(), *pairs.values()}
     if pairs and all(port.name in sources for entry in entries for port in entry.outputs):
@@ -93,13 +95,14 @@ def shared_states(entries: list[Entry], pairs: Mapping[str, str]) -> tuple[Pair,
     return tuple(states.values())
 
 
-def _pair(starved: list[Port], free: list[Port], given: list[Port], links: Links) -> dict[Port, Port]:
-    fitting = {target: [port for port in free if _can_feed(port, target)] for target in starved}
-    pairs = _forced({target: [s for s in fitting[target] if are_named_as_pair(target, s)] for target in starved})
+def _pair(starved: list[Port], free: list[Port], given: list[Port], links: LinkOf) -> dict[Port, Port]:
+    partners = partners_by_name(starved, free)
+    pairs = _forced({target: [port for port in partners[target] if _can_feed(port, target)] for target in starved})
     for target in starved:
         if target in pairs:
             continue
-        unpaired = [port for port in free if port not in pairs.values()]
+        paired = set(pairs.values())
+        unpaired = [port for port in free if port not in paired]
         candidates = [port for port in unpaired if _can_feed(port, target)]
         namesakes = [port for port in unpaired if are_named_as_pair(target, port)]
         if namesakes and set(namesakes).isdisjoint(candidates):
@@ -108,7 +111,7 @@ def _pair(starved: list[Port], free: list[Port], given: list[Port], links: Links
         candidates = [port for port in candidates if not any(are_named_as_pair(other, port) for other in given)]
         if not candidates:
             raise _nothing_fits(target, unpaired)
-        rivals = [port for port in starved if port not in pairs and not set(fitting[port]).isdisjoint(candidates)]
+        rivals = [port for port in starved if port not in pairs and any(_can_feed(other, port) for other in candidates)]
         is_plain = len(candidates) == len(rivals) == 1
         found = {target: candidates[0]} if is_plain else _by_dataflow(rivals, candidates, links)
         if not found:
@@ -138,7 +141,7 @@ def _ends_differ(target: Port, source: Port) -> QoptError:
     )
 
 
-def _by_dataflow(targets: list[Port], sources: list[Port], links: Links) -> dict[Port, Port]:
+def _by_dataflow(targets: list[Port], sources: list[Port], links: LinkOf) -> dict[Port, Port]:
     """Pairs for all of these inputs, or for none."""
     # If some of the outputs are results, then depending on an input shows nothing, as results do that too.
     kinds = [Link.SHIFTED, Link.GATED, Link.COMPUTED] if len(targets) == len(sources) else [Link.SHIFTED, Link.GATED]

@@ -15,7 +15,7 @@ from qopt.formats.flatbuffer import export_model
 from qopt.formats.flatbuffer.exporter import Export
 from qopt.passes.analysis.dataflow import unread_pairs
 from qopt.passes.analysis.flow import entry_functions
-from qopt.passes.analysis.links import find_links
+from qopt.passes.analysis.links import Links
 from qopt.passes.analysis.reach import reachable_ops
 from qopt.passes.analysis.states import STATE, find_states, returned_uses
 from qopt.passes.legalize.masks import only_reaches_softmax
@@ -23,7 +23,7 @@ from qopt.passes.support import edit
 from qopt.runtime.data import Data, DataReader, Piece
 from qopt.runtime.ports import Entry
 from qopt.runtime.runner import Pair, Schedule, entries_of
-from qopt.runtime.state_pairs import Link, Links, declared_pairs, inferred_pairs, shared_states, state_signs
+from qopt.runtime.state_pairs import CarriersOf, LinkOf, declared_pairs, inferred_pairs, shared_states, state_signs
 from qopt.runtime.workers import Workers
 
 _CLEAR_SIGNS = 2
@@ -50,8 +50,8 @@ def open_job(module: ModuleOp, data: Data, state: Mapping[str, str], workers: Wo
     inputs, outputs = _places(export, entries)
     declared = _marked_pairs(inputs, outputs) | declared_pairs(entries, state)
     arguments = {name: function.args[position] for name, (function, position) in inputs.items()}
-    links = _links(module, arguments, outputs)
-    signs = state_signs(entries, links)
+    links, carriers = _links(module, arguments, outputs)
+    signs = state_signs(entries, carriers)
     masks = [name for name, value in arguments.items() if is_float(value.type) and only_reaches_softmax(value)]
     reader = DataReader(entries, declared, signs, masks)
     pieces = reader.pieces(data)
@@ -61,7 +61,7 @@ def open_job(module: ModuleOp, data: Data, state: Mapping[str, str], workers: Wo
     _mark(pairs, inputs, outputs)
     if reader.doubts and find_states(module):
         raise QoptError(min(reader.doubts))
-    named = state_signs(entries, lambda *_: Link.NONE)
+    named = state_signs(entries, lambda _: ())
     if frozen := [port for port in reader.constants if named[port.name]]:
         raise QoptError(
             f"input {min(frozen)} is given once, as a constant is, but it is named like state; leave it out of the "
@@ -102,10 +102,16 @@ def _places(export: Export, entries: list[Entry]) -> tuple[_Places, _Places]:
     return inputs, outputs
 
 
-def _links(module: ModuleOp, arguments: Mapping[str, SSAValue], outputs: _Places) -> Links:
-    link = find_links(module, list(arguments.values()))
+def _links(module: ModuleOp, arguments: Mapping[str, SSAValue], outputs: _Places) -> tuple[LinkOf, CarriersOf]:
+    links = Links(module, list(arguments.values()))
     returned = {name: interface.returned_values(function)[at] for name, (function, at) in outputs.items()}
-    return lambda target, source: link(arguments[target.name], returned[source.name])
+    names: dict[SSAValue, list[str]] = {}
+    for name, value in returned.items():
+        names.setdefault(value, []).append(name)
+    return (
+        lambda target, source: links.between(arguments[target.name], returned[source.name]),
+        lambda target: [name for value in links.carriers(arguments[target.name]) for name in names.get(value, ())],
+    )
 
 
 def _marked_pairs(inputs: _Places, outputs: _Places) -> dict[str, str]:
