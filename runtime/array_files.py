@@ -1,6 +1,8 @@
 """`.npy` and `.npz` files, read a piece at a time so that their size does not matter."""
 
+import lzma
 import shutil
+import sys
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -18,6 +20,7 @@ from qopt.dialects.errors import QoptError
 
 SUFFIXES = (".npy", ".npz")
 _UNNAMED = "arr_0"  # What numpy.savez calls an array that it is given without a name.
+_DAMAGE = ValueError, EOFError, RuntimeError, SyntaxError, TokenError, zipfile.BadZipFile, zlib.error, lzma.LZMAError
 
 
 class ArrayReader:
@@ -67,7 +70,12 @@ def open_arrays(path: Path) -> Iterator[dict[str | None, ArrayReader]]:
 
 def _reader(file: IO[bytes], path: Path) -> ArrayReader:
     read_header = npy.read_array_header_1_0 if npy.read_magic(file) == (1, 0) else npy.read_array_header_2_0
-    shape, column_major, dtype = read_header(file)
+    try:
+        shape, column_major, dtype = read_header(file)
+    except (TypeError, LookupError, MemoryError):  # NumPy reads the header as a Python literal.
+        raise ValueError("its header is damaged") from None
+    if not all(type(size) is int and size >= 0 for size in shape) or prod(shape) * dtype.itemsize > sys.maxsize:
+        raise ValueError(f"its shape is {list(shape)}")
     if dtype.hasobject:
         raise QoptError(
             "it holds Python objects, which are never loaded; "
@@ -88,7 +96,7 @@ def _reading(path: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise QoptError(f"cannot read the data: {error.strerror or error}", place=str(path)) from None
-    except (ValueError, EOFError, RuntimeError, SyntaxError, TokenError, zipfile.BadZipFile, zlib.error) as error:
+    except _DAMAGE as error:
         raise QoptError(
             f"not a whole .npy or .npz file ({error}); save it again with numpy.save or numpy.savez", place=str(path)
         ) from None

@@ -144,7 +144,7 @@ class DataReader:
         arrays = dict(self._match(named, place))
         layouts = self._layouts(arrays, place)
         length = _piece_length(sum(prod(layout.step) for layout in layouts.values()))
-        sequences = max((layout.sequences for layout in layouts.values()), default=0)
+        sequences = max((layout.sequences for layout in layouts.values() if layout.steps), default=0)
         # A signature with fewer steps than another, such as a prefill beside a decode, runs all of them first.
         turns = sorted({layout.steps for layout in layouts.values()})
         once = {arrays[port] for port, layout in layouts.items() if layout.is_constant}

@@ -9,6 +9,7 @@ import numpy as np
 
 from qopt.dialects.errors import QoptError
 
+_MOST_COUNTED = 1 << 31
 _TINY = 1e-30
 
 
@@ -85,8 +86,8 @@ class Segmental(Metric):
     keeps_floor = True  # A few loud steps that are clipped would hardly move it.
 
     def __post_init__(self) -> None:
-        if self.length is not None and self.length < 1:
-            raise QoptError(f"a segment's length cannot be {self.length}; give a whole number above zero")
+        if self.length is not None and not 1 <= self.length <= _MOST_COUNTED:
+            raise QoptError(f"a segment's length cannot be {self.length}; give a whole number above zero, to 2^31")
 
     @property
     def name(self) -> str:
@@ -187,8 +188,8 @@ class Detections(Metric):
     no_evidence = "neither model ever passes the cutoff"
 
     def __post_init__(self) -> None:
-        if self.window < 1 or not math.isfinite(self.cutoff):
-            raise QoptError("detections need a finite cutoff, and a window of one step or more")
+        if not 1 <= self.window <= _MOST_COUNTED or not math.isfinite(self.cutoff):
+            raise QoptError("detections need a finite cutoff, and a window of one step or more, to 2^31")
 
     @property
     def name(self) -> str:

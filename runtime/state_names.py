@@ -40,12 +40,27 @@ def expand_pattern(pattern: str, replacement: str, names: Iterable[str]) -> dict
         raise QoptError(
             f"state '{pattern}={replacement}' needs as many '*' on each side, as in 'cache_*_in=cache_*_out'"
         )
-    expression = re.compile("(.*)".join(map(re.escape, pattern.split("*"))))
     expanded = {}
-    for match in filter(None, map(expression.fullmatch, names)):
-        parts = zip(replacement.split("*"), (*match.groups(), ""), strict=True)
-        expanded[match.string] = "".join(fixed + free for fixed, free in parts)
+    for name in names:
+        if (matched := _starred(pattern, name)) is not None:
+            parts = zip(replacement.split("*"), (*matched, ""), strict=True)
+            expanded[name] = "".join(fixed + free for fixed, free in parts)
     return expanded
+
+
+def _starred(pattern: str, name: str) -> list[str] | None:
+    """What each `*` stands for, the first taking all that it can. A regular expression could backtrack for hours."""
+    if "*" not in pattern:
+        return [] if name == pattern else None
+    first, *middle, last = pattern.split("*")
+    if not (name.startswith(first) and name[len(first) :].endswith(last)):
+        return None
+    rest, matched = name.removeprefix(first).removesuffix(last), []
+    for fixed in reversed(middle):
+        if (start := rest.rfind(fixed)) < 0:
+            return None
+        rest, matched = rest[:start], [rest[start + len(fixed) :], *matched]
+    return [rest, *matched]
 
 
 @cache

@@ -79,7 +79,7 @@ class UserMetric(Metric):
         try:
             with np.errstate(all="ignore"):
                 return float(self.function(wanted.copy(), got.copy()))
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             raise QoptError(
                 f"the function, which is to give a number for two arrays of shape {list(wanted.shape)}, "
                 f"failed with {type(error).__name__}: {error}"

@@ -8,6 +8,7 @@ from dataclasses import replace
 from xdsl.dialects.builtin import ModuleOp
 
 from qopt.dialects.context import make_context
+from qopt.dialects.errors import QoptError
 from qopt.passes.analysis.graph import Copy
 from qopt.passes.calibration.calibration import Calibration
 from qopt.passes.state.state_as_variables import StateAsVariablesPass
@@ -50,6 +51,8 @@ def calibrate_and_quantize(
     check_pins(module, list(options.pin))
     target = options.device
     calibration = Calibration(module, data, options.state, target, options.objective, workers, progress, options.port)
+    if not calibration.schedule.scored:
+        raise QoptError("the model has no output, so nothing would show whether it is right; export it with one")
     _check_interface(module, options)
     calibration.start_judge(options.config.early_judging_seconds, holds_out=bool(options.config.methods))
     attempts = []

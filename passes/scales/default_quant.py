@@ -1,8 +1,8 @@
 """`-default-quant`: one assumed range for every tensor that has none."""
 
-import math
 from dataclasses import dataclass, field
 
+import numpy as np
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
@@ -15,7 +15,7 @@ from qopt.dialects.tensors import is_float
 from qopt.dialects.traits import Bias
 from qopt.numerics import ranges
 from qopt.numerics.params import QuantParams, Storage
-from qopt.passes.cleanup.tidy import CONSTANTS
+from qopt.passes.cleanup.tidy import is_constant
 from qopt.passes.scales.biases import factor_params, float_biases
 from qopt.passes.scales.constraints import is_quantizable, is_wrapped
 from qopt.passes.support import edit
@@ -23,7 +23,7 @@ from qopt.passes.support.tolerance import Tolerance
 
 
 def _is_covered(op: Operation) -> bool:
-    return (op.name in CONSTANTS or type(op) is StatsOp or is_quantizable(op)) and not is_wrapped(op)
+    return (is_constant(op) or type(op) is StatsOp or is_quantizable(op)) and not is_wrapped(op)
 
 
 def _undecided(function: Operation) -> list[SSAValue]:
@@ -61,7 +61,7 @@ class DefaultQuantPass(ModulePass):
     is_signed: bool = field(default=False, metadata={"help": "Use int8 and not uint8."})
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        if not 0 < self.default_max - self.default_min < math.inf:
+        if not 0 < self.default_max - self.default_min <= float(np.finfo(np.float32).max):
             raise QoptError(
                 f"-{self.name} got the range {self.default_min} to {self.default_max}; "
                 "give a finite default-min below default-max"

@@ -185,5 +185,5 @@ def becomes_integer(op: Operation) -> bool:
 
 def finite_range(constant: np.ndarray) -> Range:
     """A constant's range, widened to hold zero. Masks and padding use huge values for infinity, which do not count."""
-    ordinary = abs(constant) < INFINITE
+    ordinary = abs(constant) < np.float32(INFINITE)
     return float(constant.min(initial=0, where=ordinary)), float(constant.max(initial=0, where=ordinary))

@@ -145,7 +145,7 @@ class Plan:
         least: dict[tuple[Group, int], float] = {}
         for op in self.groups.ops:
             linear, weighted = trait(op, Linear), trait(op, Weighted)
-            if not linear and not weighted:
+            if not (linear or weighted) or op.results[0] not in self.groups.of:
                 continue
             bits, scales = self.op_bits(op), []
             for index in (weighted.input, weighted.weights) if weighted else (0, 1):
