@@ -34,11 +34,11 @@ def explain_miss(accuracy: Accuracy, shares: Mapping[Group, float], schedule: Sc
     else:
         cause = "no one activation costs much, so the error is the weights' or is spread thinly"
     advice = "".join(f"try {remedy}, or " for remedy in _remedies(culprits, options))
-    shortfall, flag = _shortfall(accuracy, output_labels(schedule.entries), options)
+    shortfall, flag = shortfall_of(accuracy, output_labels(schedule.entries), options)
     return QoptError(f"nothing was written, as {shortfall}: {cause}; {advice}accept that with {flag}")
 
 
-def _shortfall(accuracy: Accuracy, labels: Mapping[str, str], options: Options) -> tuple[str, str]:
+def shortfall_of(accuracy: Accuracy, labels: Mapping[str, str], options: Options) -> tuple[str, str]:
     """What the worst output misses, and the flag that would accept it."""
     name, (score, _, figure, target, margin) = min(accuracy.outputs.items(), key=lambda item: item[1].score)
     if (metric := options.objective.metric) and figure is not None and target is not None and margin < 0:

@@ -25,7 +25,7 @@ STATE = "qopt.state"
 @dataclass(eq=False)
 class State:
     name: str
-    kind: Literal["variable", "pair", "fused"]
+    kind: Literal["variable", "pair", "fused", "loop"]
     reads: list[SSAValue] = field(default_factory=list)
     writes: list[Use] = field(default_factory=list)
     """Those of its initial value included. A fused op writes in place, so its state has none."""

@@ -4,7 +4,7 @@ Tensors are flattened side by side into rows, because one wide output is much ch
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import takewhile
 from math import prod
 from typing import cast
@@ -39,10 +39,12 @@ Observations = dict[SSAValue, Statistics]
 class Tapped:
     """A copy of `module` that gives its inner tensors too. The state of a fused op is given for every time step."""
 
-    def __init__(self, module: ModuleOp, for_search: bool) -> None:
-        self.module = module
-        fused = [state.reads[0] for state in find_states(module) if state.kind == "fused"]
-        watched = [value for value in activations(module) if _is_worth_watching(value, for_search)]
+    def __init__(self, module: ModuleOp, for_search: bool, only: Collection[SSAValue] = ()) -> None:
+        """If there are `only` some values to watch, the reads of state are watched too."""
+        self.module, states = module, find_states(module)
+        fused = [state.reads[0] for state in states if state.kind == "fused"]
+        wanted = {*only, *(read for state in states for read in state.reads)}
+        watched = [v for v in activations(module) if (v in wanted if only else _is_worth_watching(v, for_search))]
         watched += [value for value in fused if is_float(value.type)]
         self._sampled = set(filter(_is_worth_sampling, watched)) if for_search else set()
         self._taps: list[Tap] = []
