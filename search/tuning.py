@@ -9,27 +9,17 @@ doubled.
 """
 
 from bisect import bisect_left
-from collections.abc import Callable, Iterator, Mapping
-from functools import cache, cached_property, partial
+from collections.abc import Callable, Iterator
+from functools import cached_property
 from itertools import chain
 
 from xdsl.dialects.builtin import ModuleOp
 
-from qopt.dialects.context import make_context
-from qopt.passes.analysis.graph import Copy
 from qopt.passes.analysis.layers import Layer
 from qopt.passes.calibration.calibration import Calibration
 from qopt.passes.calibration.taps import Observations
-from qopt.passes.cleanup.cse import CsePass
-from qopt.passes.restructure.condition_arithmetic import ConditionArithmeticPass
-from qopt.passes.restructure.fold_into_layers import FoldIntoLayersPass
-from qopt.passes.restructure.split_layers import SplitLayersPass
-from qopt.passes.restructure.stage_normalizations import StageNormalizationsPass
 from qopt.passes.scales.groups import Group
 from qopt.passes.scales.plan import Plan
-from qopt.passes.scales.recorded import span
-from qopt.passes.spectral.fuse_functions import FuseFunctionsPass
-from qopt.passes.state.separate_accesses import SeparateAccessesPass
 from qopt.runtime.evaluator import whole
 from qopt.runtime.objective import decibels
 from qopt.runtime.workers import Pending
@@ -37,11 +27,10 @@ from qopt.search import doubling
 from qopt.search.candidates import Builder, Candidate
 from qopt.search.config import SearchConfig
 from qopt.search.equalization import equalized
+from qopt.search.graphs import expand
 from qopt.search.options import Options
-from qopt.search.pins import values_by_name
-from qopt.search.range_search import RangeSearch
+from qopt.search.range_chooser import RangeChooser
 from qopt.search.samples import Samples, choose_samples
-from qopt.search.simulator import Simulator
 from qopt.search.variant import Variant
 from qopt.search.widths import cheapest_first, choose_widths
 
@@ -51,19 +40,13 @@ class Search:
 
     def __init__(self, module: ModuleOp, calibration: Calibration, options: Options) -> None:
         self.calibration, self.options, self._config = calibration, options, options.config
-        self.expanded = Copy.of(module).module
-        calibration.expand(self.expanded, options.widths, options.keep_float or "", options.allow_float)
-        self._restructured = self._restructure() if self._config.methods else None
-        for graph in filter(None, (self.expanded, self._restructured)):
-            FuseFunctionsPass(options.target, options.widths).apply(make_context(), graph)
+        self.expanded, self._restructured = expand(module, calibration, options)
         seconds = self._config.judging_seconds if "headroom" not in options.without else 0
         observing = calibration.start_observing(self.expanded, options.widths, self._restructured, seconds)
         self._plain = self._plain_candidate(observing.plain)
         self.observed = observing.finish()
         if self.observed.plain is not observing.plain:
             self._plain = self._plain_candidate(self.observed.plain)
-        self._range_searches: dict[tuple[Variant, int], RangeSearch] = {}
-        self._simulator = cache(partial(Simulator, evaluator=calibration.evaluator))
 
     def best(self, goal: float) -> Candidate:
         """The cheapest candidate found that reaches `goal`, in dB, or else the most accurate."""
@@ -87,7 +70,7 @@ class Search:
             return narrow
         start = next((each for each in self._ranked if each.is_tuned and fits(each)), narrow)
         shares = self.shares(start)
-        plan = self._with_wide_ranges(start.builder.variant, start.plan, shares)
+        plan = self._ranges.with_wide_ranges(start.builder.variant, start.plan, shares)
         order, found = list(cheapest_first(plan, shares)), [narrow]
 
         def is_too_many(count: int) -> bool:
@@ -102,12 +85,11 @@ class Search:
 
     def shares(self, candidate: Candidate) -> dict[Group, float]:
         """The error that rounding each group causes on its own."""
-        shares, plan = {}, candidate.plan
-        for bits in {plan.bits(group) for group in plan.groups.all}:
-            search = self._range_search(candidate.builder.variant, plan, bits)
-            found = search.measure([group for group in plan.groups.all if plan.bits(group) == bits])
-            shares |= {group: share for group, share in found.items() if plan.bits(group) == bits}
-        return shares
+        return self._ranges.shares(candidate.builder.variant, candidate.plan)
+
+    @cached_property
+    def _ranges(self) -> RangeChooser:
+        return RangeChooser(self.samples, self.calibration)
 
     @cached_property
     def samples(self) -> Samples:
@@ -140,24 +122,6 @@ class Search:
         is_slower = config.methods and self._config.uses("merge") and not config.uses("merge")
         return self.score(candidate) - (self._config.worth_slower_db if is_slower else 0)
 
-    def _restructure(self) -> ModuleOp:
-        """A graph that computes the same and is easier to quantize well, unless a pinned tensor would go."""
-        module = Copy.of(self.expanded).module
-        if self._config.uses("restructure"):
-            steps = [
-                ConditionArithmeticPass(),
-                FoldIntoLayersPass(),
-                SplitLayersPass(),
-                CsePass(),
-                SeparateAccessesPass(),
-            ]
-            if 16 in self.options.widths:  # At 8 bits a second stage would only add ops.
-                steps.insert(1, StageNormalizationsPass())
-            for step in steps:
-                step.apply(make_context(), module)
-        keeps_pins = not self.options.pin or values_by_name(module).keys() >= self.options.pin.keys()
-        return module if keeps_pins else Copy.of(self.expanded).module
-
     def _tune(self, module: ModuleOp, configs: list[SearchConfig]) -> Iterator[Candidate]:
         """A candidate for each of these that makes a difference to the graph or its groups."""
         kinds = set()
@@ -167,37 +131,7 @@ class Search:
             kind = variant.module is module, len(variant.sums), len(variant.groups.all)
             if kind not in kinds:
                 kinds.add(kind)
-                yield Candidate(Builder(variant), self._search_ranges(variant))
-
-    def _search_ranges(self, variant: Variant) -> Plan:
-        plan = variant.first_plan()
-        bits = 16 if self.options.activations == "int16" else 8
-        search = self._range_search(variant, plan, bits)
-        search.measure(
-            [group for group in plan.groups.all if variant.is_free(group, bits) and plan.bits(group) == bits]
-        )
-        plan = search.refine()
-        return self._with_wide_ranges(variant, plan, dict.fromkeys(plan.wide, 1)) if bits == 8 and plan.wide else plan
-
-    def _range_search(self, variant: Variant, plan: Plan, bits: int) -> RangeSearch:
-        if (variant, bits) not in self._range_searches:
-            self._range_searches[variant, bits] = self._new_search(variant, plan, bits, self.samples)
-        return self._range_searches[variant, bits]
-
-    def _new_search(self, variant: Variant, plan: Plan, bits: int, samples: Samples) -> RangeSearch:
-        return RangeSearch(variant, plan, bits, samples, self._simulator(variant.module), self.calibration.progress)
-
-    def _with_wide_ranges(self, variant: Variant, plan: Plan, shares: Mapping[Group, float]) -> Plan:
-        """Gives each group a 16-bit range, searching for those in `shares` that may be short of levels even there."""
-        config, samples = variant.config, self.samples
-        if not config.methods:
-            return plan
-        negligible = 10 ** (-(self.options.floor + config.negligible_db) / 10)
-        samples = samples._replace(screening=samples.refining, refining_runs=samples.refining_runs // 3)
-        search = self._range_searches[variant, 16] = self._new_search(variant, plan, 16, samples)
-        troubled = [group for group, share in shares.items() if share > negligible and variant.is_free(group, 16)]
-        search.measure([g for g in troubled if config.heavily_cut * span(plan.range(g, 8)) < span(g.observed)])
-        return search.refine(negligible)
+                yield Candidate(Builder(variant), self._ranges.best_plan(variant))
 
     def _with_doubled_layers(self, ranked: list[Candidate], goal: float) -> Candidate:
         start = next(each for each in ranked if each.is_tuned)
@@ -217,7 +151,7 @@ class Search:
 
     def _widen(self, start: Candidate, goal: float) -> Candidate:
         variant, shares = start.builder.variant, self.shares(start)
-        plan = self._with_wide_ranges(variant, start.plan, shares)
+        plan = self._ranges.with_wide_ranges(variant, start.plan, shares)
         self.calibration.progress.start("choosing widths", 3 + self._config.widenings)
         candidates: dict[frozenset[Group], Candidate] = {}
 

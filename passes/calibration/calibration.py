@@ -74,9 +74,6 @@ class Calibration:
         shipped = restore_floats(module)
         self.reference, schedule, self._pieces, self.pairs, self.notes = open_job(module, data, state, workers)
         mark_ports(module, ports or {}, target)
-        if Form.DYNAMIC_SHAPES in target.avoids and fix_shapes(module, workers):
-            self._pieces = at_declared_shapes(self._pieces, schedule.entries)
-            self.notes.append("shapes were fixed as declared, for TFLite Micro; --target litert keeps them resizable")
         self._states = find_states(module)
         # Quantizing may move any state into variables.
         self.schedule = schedule._replace(has_variables=bool(self._states))
@@ -84,16 +81,19 @@ class Calibration:
         self.evaluator = Evaluator(workers, self.reference, self.schedule, objective)
         # A search sees small errors best against the graph that it works on, but results answer to the user's model.
         self.judge = Evaluator(workers, shipped, self.schedule, objective, "builtin") if shipped else self.evaluator
-        resizes = target.resizes and any(
-            -1 in port.declared_shape for entry in schedule.entries for port in entry.inputs
-        )
-        if Form.DYNAMIC_SHAPES in target.avoids and not resizes and self._keeps_declared_shapes(schedule.entries):
-            FixShapesPass().apply(make_context(), module)  # Most rewrites for speed need static shapes.
+        if Form.DYNAMIC_SHAPES in target.avoids:
+            self._fix_shapes(schedule.entries)
 
-    def _keeps_declared_shapes(self, entries: list[Entry]) -> bool:
-        shapes = {port.name: port.shape for entry in entries for port in entry.inputs}
-        segments = (segment for sequence in self.sequences for segment in sequence.segments)
-        return all(stored.shape[1:] == shapes[name] for segment in segments for name, stored in segment)
+    def _fix_shapes(self, entries: list[Entry]) -> None:
+        """Where TFLite Micro needs that, or where nothing is lost, as most rewrites for speed need static shapes."""
+        inputs = {port.name: port for entry in entries for port in entry.inputs}
+        if fix_shapes(self._module, self.workers):
+            self._pieces = at_declared_shapes(self._pieces, entries)
+            self.notes.append("shapes were fixed as declared, for TFLite Micro; --target litert keeps them resizable")
+        elif not (self._target.resizes and any(-1 in port.declared_shape for port in inputs.values())):
+            segments = (segment for sequence in self.sequences for segment in sequence.segments)
+            if all(stored.shape[1:] == inputs[name].shape for segment in segments for name, stored in segment):
+                FixShapesPass().apply(make_context(), self._module)
 
     @cached_property
     def sequences(self) -> list[Episode]:
