@@ -87,9 +87,9 @@ def test_names_stay_text_through_printing():
 
 
 def test_other_encodings_are_named_as_the_cause(tmp_path):
-    path = tmp_path / "old.mlir"
-    path.write_bytes(SAMPLE.encode("cp1251", "replace"))
-    with pytest.raises(QoptError, match=r"old.mlir:\d+:\d+: .*save text as UTF-8"):
+    path = tmp_path / "wide.mlir"
+    path.write_bytes(SAMPLE.encode("utf-16"))
+    with pytest.raises(QoptError, match=r"wide.mlir:1:1: .*save text as UTF-8"):
         load(path)
 
 
