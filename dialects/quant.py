@@ -2,6 +2,7 @@
 
 import math
 import re
+import sys
 from collections.abc import Sequence
 from functools import cache, lru_cache
 
@@ -18,6 +19,7 @@ from qopt.dialects.tensors import element_type, shape_of, with_element_type
 from qopt.numerics.params import Blocks, QuantParams, Storage
 
 _MOST_AXES = 32
+_GREATEST_FLOAT32 = float(np.finfo(np.float32).max)
 _NUMBER = rf"(?:0x[0-9A-Fa-f]{{1,16}}|{FLOAT})"
 _EXPRESSED = r"(bf16|f16|f32|f64)"
 # In these, a space stands for any white space.
@@ -80,9 +82,10 @@ class UniformType(Data[QuantParams], TypeAttribute):
             )
         if axis is not None and axis < 0:
             raise VerifyException(f"quantized axis {axis} must not be negative")
+        greatest = sys.float_info.max if params.expressed == "f64" else _GREATEST_FLOAT32
         for scale in scales:
-            if not 0 < scale < math.inf:
-                raise VerifyException(f"scale {scale} must be positive and finite")
+            if not 0 < scale <= greatest:
+                raise VerifyException(f"scale {scale} must be positive and finite in {params.expressed}")
         _verify_zero_points(storage, zero_points)
 
 

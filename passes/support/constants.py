@@ -1,5 +1,6 @@
 """Reading float constants, and making quantized ones from them."""
 
+from math import prod
 from typing import cast
 
 import numpy as np
@@ -7,8 +8,9 @@ from xdsl.dialects.builtin import DenseIntOrFPElementsAttr, IntegerType
 from xdsl.ir import Attribute, Operation, SSAValue
 
 from qopt.dialects import arith
+from qopt.dialects.errors import op_error
 from qopt.dialects.quant import params_of
-from qopt.dialects.tensors import dense_from_bytes, is_float, to_array, with_element_type
+from qopt.dialects.tensors import dense_from_bytes, is_float, static_shape, to_array, with_element_type
 from qopt.dialects.tfl import QConstOp, constant_value
 from qopt.numerics.blocks import is_splat, without_repeats
 from qopt.numerics.params import QuantParams, Storage
@@ -54,7 +56,10 @@ def stored_constant(stored: np.ndarray, qtype: Attribute, old: Operation) -> Ope
 def dequantized_constant(value: SSAValue, type_: Attribute) -> Operation:
     """The float constant that the `tfl.pseudo_qconst` behind `value` stands for."""
     old = cast(Operation, value.owner)
-    stored, params = _compacted(cast(np.ndarray, constant_value(value)), cast(QuantParams, params_of(value.type)))
+    stored = cast(np.ndarray, constant_value(value))
+    if stored.size != prod(static_shape(type_) or stored.shape) and not is_splat(stored):
+        raise op_error(old, f"holds {stored.size} values, which do not fill {value.type}")
+    stored, params = _compacted(stored, cast(QuantParams, params_of(value.type)))
     constant = arith.constant(dense_from_bytes(type_, params.dequantize(stored).tobytes()), old.location)
     constant.attributes = {name: attr for name, attr in old.attributes.items() if name != edit.VOLATILE}
     return constant
