@@ -13,14 +13,11 @@ from qopt.dialects.arith import ConstantOp, constant
 from qopt.dialects.operation import Op, create_op
 from qopt.dialects.quant import params_of
 from qopt.dialects.tensors import dense, is_signless, stored_bytes
-from qopt.dialects.tfl import ConstOp, IfOp, NoValueOp, constant_value
+from qopt.dialects.tfl import ConstOp, IfOp, constant_value
 from qopt.dialects.tfl.folds import Folds
 from qopt.dialects.traits import trait
 from qopt.passes.cleanup.equality import is_storage
 from qopt.passes.support import edit
-
-CONSTANTS = frozenset((ConstantOp.name, ConstOp.name, NoValueOp.name))
-"""The names of the ops for which `is_constant` holds."""
 
 
 def is_constant(op: Operation) -> bool:
