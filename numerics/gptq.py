@@ -9,9 +9,13 @@ _COMMON_MEAN = 0.2
 
 def covariance_of(samples: np.ndarray) -> np.ndarray:
     """The second moments of [count, columns] or [count, rows, columns], trusted less the fewer samples there are."""
-    count, columns = len(samples), samples.shape[-1]
     stacked = np.moveaxis(samples, 0, -1)
-    moments = (stacked @ np.swapaxes(stacked, -1, -2)).astype(np.float64) / count
+    return damped(stacked @ np.swapaxes(stacked, -1, -2), len(samples))
+
+
+def damped(sums: np.ndarray, count: int) -> np.ndarray:
+    """The same, from the sums of the products of `count` samples."""
+    moments, columns = sums.astype(np.float64) / count, sums.shape[-1]
     diagonal = np.einsum("...ii->...i", moments)
     diagonal *= 1 + _DOUBT * columns / count
     diagonal += _FLOOR * diagonal.mean(-1, keepdims=True) + 1e-30
@@ -26,36 +30,40 @@ def assumed_covariance(weights: np.ndarray) -> np.ndarray:
     return np.eye(len(along_rows)) + along_rows + _COMMON_MEAN
 
 
-def gptq(weights: np.ndarray, scales: np.ndarray, covariance: np.ndarray, limit: int) -> np.ndarray:
+def gptq(
+    weights: np.ndarray, scales: np.ndarray, covariance: np.ndarray, limit: int, least: int | None = None
+) -> np.ndarray:
     """Round `weights / scales`, of shape [rows, columns], offsetting each column's error in the columns to come.
 
-    This is the GPTQ method of Frantar et al. (2022). There is a scale for each row, or for each weight. `covariance`
-    is positive definite: [columns, columns] if all rows see the same input, or else [rows, columns, columns].
+    This is the GPTQ method of Frantar et al. (2022). There is a scale for each row, or for each of the
+    equal runs that a row is cut into. `covariance` is positive definite: [columns, columns] if all rows see the same
+    input, or else [rows, columns, columns]. Levels run from `least`, by default `-limit`, to `limit`.
     """
-    columns = weights.shape[1]
+    columns, least = weights.shape[1], -limit if least is None else least
     covariance = covariance.reshape(-1, columns, columns)
     # Busy inputs go first, while there are still many columns left to absorb their errors.
     order = np.argsort(-np.einsum("rii->i", covariance), kind="stable")
     # With covariance = U U^T, U upper triangular, the output error is |error U|^2, whose column j
     # depends only on columns up to j: so each in turn is rounded to cancel those before it.
     backwards = order[::-1]
-    upper = np.linalg.cholesky(covariance[:, backwards][:, :, backwards])[:, ::-1, ::-1]
+    upper = np.linalg.cholesky(covariance.take(backwards, 1).take(backwards, 2))[:, ::-1, ::-1]
     feedback = (upper / np.einsum("rii->ri", upper)[:, None, :]).transpose(2, 1, 0).astype(np.float32)
 
     # Each row is measured in its own greatest step.
     scales = scales.reshape(len(weights), -1)
     units = scales.max(1, keepdims=True)
     wanted = np.ascontiguousarray((weights / units)[:, order].T, np.float32)
-    steps = np.broadcast_to((scales / units).astype(np.float32), weights.shape).T
+    steps = np.ascontiguousarray((scales / units).T, np.float32)
+    runs = order // (columns // len(steps))
     errors = np.zeros_like(wanted)
-    stored = np.empty(wanted.shape, np.min_scalar_type(-limit))
+    stored = np.empty(wanted.shape, np.min_scalar_type(least))
     for start in range(0, columns, _BLOCK):
         block = slice(start, start + _BLOCK)
         targets = wanted[block] + _carried(feedback[block, :start], errors[:start])
         for column, target in enumerate(targets, start):
             target += _carried(feedback[column, start:column], errors[start:column])
-            step = steps[order[column]]
-            stored[column] = np.rint(target / step).clip(-limit, limit)
+            step = steps[runs[column]]
+            stored[column] = np.minimum(np.maximum(np.rint(target / step), least), limit)
             errors[column] = wanted[column] - stored[column] * step
     return stored[np.argsort(order)].T
 

@@ -37,7 +37,7 @@ def quantize_weights(
         raise ValueError("the weights hold NaN or infinity, which no integer can")
     scales = spanning.scale_array
     if fit_scales:
-        scales = fitted_scales(_rows(groups, spanning.axis).reshape(len(scales), -1), scales, storage.max)
+        scales = fitted_scales(_rows(groups, spanning.axis).reshape(len(scales), -1), scales, storage)
     if block:
         scales = scales.reshape(*values.shape[:-1], -1)
     if least_scales is not None:
@@ -60,9 +60,13 @@ def round_weights(
     """
     if covariance is not None:
         axis = params.axis or 0
-        scales = np.broadcast_to(params.broadcast(values.shape)[0], values.shape)
-        row_scales = _rows(scales, axis) if params.blocks else np.broadcast_to(params.scale_array, values.shape[axis])
-        stored = gptq(_rows(values, axis), row_scales, covariance, params.storage.max)
+        if not params.blocks:
+            scales = np.broadcast_to(params.scale_array, values.shape[axis])
+        elif params.blocks == row_blocks(values.ndim, params.blocks[-1][1]):
+            scales = params.scale_array
+        else:
+            scales = _rows(np.broadcast_to(params.broadcast(values.shape)[0], values.shape), axis)
+        stored = gptq(_rows(values, axis), scales, covariance, params.storage.max, params.storage.min)
         return np.ascontiguousarray(np.moveaxis(stored.reshape(np.moveaxis(values, axis, 0).shape), 0, axis))
     if legacy:
         values = values * (1 / params.broadcast(values.shape)[0]).astype(np.float32)
@@ -75,16 +79,16 @@ def row_blocks(rank: int, length: int) -> tuple[tuple[int, int], ...]:
     return *((axis, 1) for axis in range(rank - 1)), (rank - 1, length)
 
 
-def fitted_scales(rows: np.ndarray, spanning: np.ndarray, limit: int) -> np.ndarray:
+def fitted_scales(rows: np.ndarray, spanning: np.ndarray, storage: Storage) -> np.ndarray:
     """For each row, the scale among `spanning` and a few near it whose levels lie nearest to its values."""
-    trials = np.arange(_SCALE_TRIALS)
+    trials, limit = np.arange(_SCALE_TRIALS), storage.max
     # The level at which each trial puts a row's largest value.
     peaks = limit * (1 + (trials - 2) / 40) if limit <= _CLIPPING_LIMIT else limit - trials / 4
     candidates = np.outer(limit / peaks, spanning).astype(np.float32)
     errors = []
     for scales in candidates:
         steps = rows / scales[:, None]
-        steps -= np.rint(steps).clip(-limit, limit)
+        steps -= np.rint(steps).clip(storage.min, limit)
         errors.append(np.linalg.norm(steps, axis=1) * scales)
     return np.choose(np.argmin(errors, axis=0), candidates)
 
