@@ -1,3 +1,3 @@
 """Variables, state pairs and values that cross loops and calls."""
 
-PASSES = ("initialize-variables", "quantize-boundaries", "separate-accesses", "state-as-variables")
+PASSES = ("initialize-variables", "integer-state", "quantize-boundaries", "separate-accesses", "state-as-variables")
