@@ -6,7 +6,7 @@ import stat
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from typing import BinaryIO, TextIO
+from typing import Any, BinaryIO, TextIO, cast
 
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
@@ -60,12 +60,20 @@ def read_source(path: Path) -> str | memoryview:
         raise QoptError(
             "not a model: it lacks the identifier TFL3 or CIR0, so it may be cut short or corrupt", place=name
         )
+    return _decoded(data, name, "neither UTF-8 text nor a .tflite or .circle model; save text as UTF-8")
+
+
+def read_text(path: Path) -> str:
+    return _decoded(read(path), display_name(path), "not UTF-8 text; save it as UTF-8")
+
+
+def _decoded(data: memoryview, name: str, complaint: str) -> str:
     try:
         return plain_text(str(data, "utf-8"))
     except UnicodeDecodeError as error:
         before = bytes(data[: error.start])
         place = Location(name, before.count(b"\n") + 1, error.start - before.rfind(b"\n"))
-        raise QoptError("neither UTF-8 text nor a .tflite or .circle model; save text as UTF-8", place=place) from None
+        raise QoptError(complaint, place=place) from None
 
 
 def plain_text(text: str) -> str:
@@ -143,12 +151,25 @@ def write(path: Path, chunks: Iterable[Buffer]) -> None:
 def _releasing(chunks: Iterable[Buffer]) -> Iterator[Buffer]:
     """The same bytes, but a mapped input's pages are let go as they are written, so a large model is never resident."""
     for chunk in chunks:
-        if _CAN_RELEASE and isinstance(chunk, memoryview) and chunk.readonly and isinstance(chunk.obj, mmap.mmap):
+        if _mapping_of(chunk):
             for start in range(0, len(chunk), _RELEASE_BYTES):
                 yield chunk[start : start + _RELEASE_BYTES]
-                chunk.obj.madvise(mmap.MADV_DONTNEED)
+                release(chunk)
         else:
             yield chunk
+
+
+def release(view: object) -> None:
+    """If this is a view of a mapped file, or an array over one, lets go of the pages that have been read."""
+    if mapping := _mapping_of(view):
+        mapping.madvise(mmap.MADV_DONTNEED)
+
+
+def _mapping_of(view: object) -> mmap.mmap | None:
+    while (base := getattr(view, "base", None)) is not None:
+        view = base
+    is_mapped = isinstance(view, memoryview) and view.readonly and isinstance(view.obj, mmap.mmap)
+    return cast(Any, view).obj if is_mapped and _CAN_RELEASE else None
 
 
 def _is_stream(path: Path) -> bool:

@@ -30,15 +30,21 @@ class Engine(Protocol):
     def reset_fused_state(self) -> None: ...
 
 
+def load_interpreter(model: bytes | str, runtime: Runtime, keeps_tensors: bool = False) -> Interpreter:
+    """`model` is a file's contents or its path."""
+    kernels = OpResolverType.AUTO if runtime == "xnnpack" else OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
+    return Interpreter(
+        model_path=model if isinstance(model, str) else None,
+        model_content=None if isinstance(model, str) else model,
+        num_threads=1,
+        experimental_op_resolver_type=kernels,
+        experimental_preserve_all_tensors=keeps_tensors,
+    )
+
+
 class LiteRT:
     def __init__(self, model: bytes, runtime: Runtime, keeps_tensors: bool = False) -> None:
-        kernels = OpResolverType.AUTO if runtime == "xnnpack" else OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES
-        interpreter = Interpreter(
-            model_content=model,
-            num_threads=1,
-            experimental_op_resolver_type=kernels,
-            experimental_preserve_all_tensors=keeps_tensors,
-        )
+        interpreter = load_interpreter(model, runtime, keeps_tensors)
         # The public way to run a signature allocates again at every step, which costs more than a small model does.
         self._native: Any = interpreter._interpreter
         self._model = model
