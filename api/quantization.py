@@ -15,10 +15,13 @@ from qopt.formats import files
 from qopt.formats.destinations import check_destinations
 from qopt.formats.firmware import firmware_paths
 from qopt.formats.flatbuffer import read_model
+from qopt.passes.staging.job import Driving
 from qopt.runtime.data import Data
 from qopt.runtime.progress import Progress
+from qopt.runtime.scripts import Driver
 from qopt.runtime.workers import Workers
 from qopt.search.deployment import Deployment, check_firmware_target
+from qopt.search.dynamic.defaults import with_defaults
 from qopt.search.options import Options
 from qopt.search.summary import Summary
 from qopt.targets import Target, add_target, find_target
@@ -62,6 +65,8 @@ def quantize(
     *,
     target: str | Target = "all",
     operators: Iterable[str] | None = None,
+    driver: Driver | None = None,
+    tokenizer: files.Path | None = None,
     dump_ir: files.Path | None = None,
     progress: bool = False,
     **options: Any,
@@ -71,27 +76,30 @@ def quantize(
     `data` is a file or folder, arrays by input name, or any iterable of sequences or of steps, which is read once.
     `options` are those of `qopt-quantize`, with underscores; `state`, `pin` and `port` are dictionaries. `target` is
     a name or a `Target`, and `operators` the only ones that it may use. `dump_ir` is a folder for the IR of each stage.
+    For a language model, `data` is tokens, or text for `tokenizer`. With a `driver`, it is that function's examples.
     Raises `QoptError`, having written nothing, if the input is at fault or the result misses its target.
     """
-    chosen = Options(**options, target=_target_name(target, operators), fixed_weights="weights" in options)
-    if data is None and chosen.objective.metric:
-        raise QoptError("a metric needs data to judge the model on; give --data")
-    if data is None and chosen.needs_data:
-        raise QoptError("integer activations need calibration data; give --data, or use --activations dynamic")
-    check_destinations(destinations(output, chosen.device), [model, data])
-    if output is not None and firmware_paths(Path(output)):
-        check_firmware_target(chosen.device if chosen.needs_data else None)
-    elif output is not None and not _needs_conversion(output):
+    device = find_target(_target_name(target, operators))
+    check_destinations(destinations(output, device), [model, data, tokenizer])
+    if output is not None and not firmware_paths(Path(output)) and not _needs_conversion(output):
         files.check_extension(output, is_flatbuffer=True)
     stages = None if dump_ir is None else _Stages(Path(dump_ir), [model, output])
     source, name = source_of(model, "model")
     module, size = files.to_module(source, name), len(source)
+    driving = Driving.of(module, data, options.get("state", {}), driver, tokenizer_of(model, tokenizer))
+    settled = with_defaults(options, module, size, driving is not None, device)
+    chosen = Options(**settled, target=device.name)
+    _check_needs(chosen, data, output)
     if stages:
         stages.add("imported", module)
     on_stage = stages and stages.add
     with Progress(progress) as meter, Workers() as workers, one_blas_thread():
         # Each way imports only what it needs: start-up is much of a small model's time.
-        if data is not None and chosen.needs_data:
+        if driving:
+            from qopt.search.dynamic.driven import DrivenQuantizer
+
+            result = Quantized(*DrivenQuantizer(module, driving, chosen, workers, meter).run(size, on_stage))
+        elif data is not None and chosen.needs_data:
             from qopt.search.quantizer import calibrate_and_quantize
 
             result = Quantized(*calibrate_and_quantize(module, size, data, chosen, workers, meter, on_stage))
@@ -104,6 +112,24 @@ def quantize(
     if output is not None:
         result.save(output)
     return result
+
+
+def _check_needs(options: Options, data: Data | None, output: files.Path | None) -> None:
+    if data is None and options.objective.metric:
+        raise QoptError("a metric needs data to judge the model on; give --data")
+    if data is None and options.needs_data:
+        raise QoptError("integer activations need calibration data; give --data, or use --activations dynamic")
+    if data is None and options.state_bits:
+        raise QoptError("integer state needs data to find its range; give --data")
+    if output is not None and firmware_paths(Path(output)):
+        check_firmware_target(options.device if options.needs_data else None)
+
+
+def tokenizer_of(model: object, given: files.Path | None) -> Path | None:
+    """By default it lies beside the model."""
+    if given is not None:
+        return Path(given)
+    return Path(model).with_name("tokenizer.json") if isinstance(model, str | os.PathLike) else None
 
 
 def _target_name(target: str | Target, operators: Iterable[str] | None) -> str:

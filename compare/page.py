@@ -52,6 +52,9 @@ def _body(report: Comparison) -> Iterator[str]:
     if report.metric:
         yield f"<p>{escape(printable(str(report.metric)))}</p>"
     yield _table(tables.output_table(report))
+    if report.tokens:
+        yield f"<h2>Next token</h2><p>{report.tokens}, over {report.tokens.tokens:,} tokens.</p>"
+        yield _table(tables.position_table(report))
     if report.notes:
         yield "<ul>" + "".join(f"<li>{escape(printable(note))}</li>" for note in report.notes) + "</ul>"
     if len(report.over_time) > 1:
@@ -69,6 +72,9 @@ def _body(report: Comparison) -> Iterator[str]:
     if report.layers:
         yield _scrolling(svg(draw_layers, report))
         yield _table(tables.layer_table(report), [layer.full_name for layer in report.layers])
+    if report.depths:
+        yield "<h2>Error by layer</h2><p>Each figure includes the error of the layers before it.</p>"
+        yield _table(tables.depth_table(report), [depth.full_name for depth in report.depths])
 
 
 def _scrolling(content: str) -> str:

@@ -3,6 +3,7 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from qopt.runtime.judging import TokenReport
 from qopt.runtime.verdicts import MetricReport
 
 SIMULATION = "simulation"
@@ -74,6 +75,15 @@ class LayerCost:
 
 
 @dataclass
+class Depth:
+    """The error in what a layer hands on, which includes that of all the layers before it."""
+
+    name: str
+    full_name: str
+    sqnr_db: float
+
+
+@dataclass
 class Comparison:
     runtime: str
     sequences: int
@@ -88,6 +98,12 @@ class Comparison:
     """The costliest first."""
     metric: MetricReport | None = None
     """By the user's own measure, if one was given."""
+    tokens: TokenReport | None = None
+    """Of a language model."""
+    positions: list[TokenReport] = field(default_factory=list)
+    """The same, for each of a few spans of positions."""
+    depths: list[Depth] = field(default_factory=list)
+    """Of a model that is driven, in the order of its layers."""
     notes: list[str] = field(default_factory=list)
 
     def as_dict(self) -> dict[str, Any]:

@@ -84,12 +84,28 @@ def _time_table(spans: list[Span]) -> Table:
     return Table(["steps", *steps], [["signal to error", *(level(span.sqnr_db) for span in shown)]], 1)
 
 
+def position_table(report: Comparison) -> Table:
+    spans = report.positions
+    rows = [["KL", *(f"{span.kl:.4f}" for span in spans)], ["top-1", *(f"{span.top1:.1%}" for span in spans)]]
+    return Table(
+        ["positions", *(f"{span.first_position}-{span.last_position}" for span in spans)], rows if spans else [], 1
+    )
+
+
+def depth_table(report: Comparison) -> Table:
+    rows = [[str(number), depth.name, level(depth.sqnr_db)] for number, depth in enumerate(report.depths, 1)]
+    return Table(["layer", "result", "signal to error"], rows, 2)
+
+
 def as_text(report: Comparison) -> str:
-    tables = [output_table(report), state_table(report), layer_table(report)]
+    kinds = output_table, position_table, state_table, layer_table, depth_table
+    tables = [kind(report) for kind in kinds]
     if len(report.over_time) > 1:
         tables.insert(1, _time_table(report.over_time))
     head = f"signal to error: {level(report.sqnr_db)} over {conditions(report)}"
     head += f"\nerror by cause: {causes(report)}" * bool(report.shares)
+    if report.tokens:
+        head = f"next token: {report.tokens}, over {_counted(report.tokens.tokens, 'token')}\n{head}"
     if report.metric:
         head += f"\n{printable(str(report.metric))}"
     notes = "\n".join(f"note: {printable(note)}" for note in report.notes)

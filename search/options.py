@@ -1,6 +1,5 @@
 """What users can ask of quantization."""
 
-import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Literal, get_args, get_origin
@@ -13,6 +12,9 @@ from qopt.runtime.user_metrics import SIGNAL_TO_ERROR, Function, find_metric
 from qopt.search.config import EFFORTS, METHODS, Method, SearchConfig
 from qopt.targets import Form, Target, find_target
 
+StateType = Literal["int8", "int16", "float32"]
+
+_MOST_DB = 1000
 _RESOURCES = "size", "arena", "instructions", "cycles"
 
 
@@ -21,7 +23,8 @@ class Options:
     """The options of `qopt-quantize`, under the same names."""
 
     activations: Literal["mixed", "int8", "int16", "dynamic", "float"] = "mixed"
-    weights: Literal["int8", "int4", "float16"] = "int8"
+    weights: Literal["int8", "int4", "float16", "float32"] = "int8"
+    state_type: StateType | None = None
     effort: Literal["low", "normal", "high"] = "normal"
     target_sqnr: float | None = None
     pin: Mapping[str, str] = field(default_factory=dict)
@@ -43,19 +46,24 @@ class Options:
     max_cycles: int | None = None
     fixed_weights: bool = False
     """Whether `weights` was asked for, so that a budget must not change it."""
+    fixed_state: bool = True
+    """Whether `state_type` was asked for, so that it must not be widened."""
 
     def __post_init__(self) -> None:
         choices = {option.name: get_args(option.type) for option in fields(self) if get_origin(option.type) is Literal}
         choices |= {"io": get_args(PortType)} if self.io is not None else {}
+        choices |= {"state_type": get_args(StateType)} if self.state_type is not None else {}
         for name, allowed in choices.items():
             if getattr(self, name) not in allowed:
                 raise QoptError(f"{name} cannot be {getattr(self, name)!r}; use one of {', '.join(allowed)}")
         # A user's file is run once, and before any worker starts.
         object.__setattr__(self, "metric", find_metric(self.metric) or SIGNAL_TO_ERROR)
-        if not math.isfinite(self.objective.floor):
-            raise QoptError(f"the target cannot be {self.target_sqnr} dB; give a finite number")
-        if self.weights == "float16" and self.needs_data:
-            raise QoptError("float16 weights need float activations; add --activations float")
+        if not abs(self.objective.floor) <= _MOST_DB:
+            raise QoptError(f"the target cannot be {self.target_sqnr} dB; give a finite number, within {_MOST_DB} of 0")
+        if self.weights.startswith("float") and self.needs_data:
+            raise QoptError(f"{self.weights} weights need float activations; add --activations float")
+        if self.state_type and self.needs_data:
+            raise QoptError("--state-type needs float or dynamic activations; with integer ones, give state a --pin")
         # The default target stands for LiteRT alone where activations are float.
         needs_integers = Form.HYBRID_KERNELS in self.device.avoids and "xnnpack" not in self.device.runtimes
         if not self.needs_data and (needs_integers or self.io == "uint8" or self.pin):
@@ -83,8 +91,8 @@ class Options:
             if resource not in known:
                 flags = ", ".join(f"--max-{name}" for name in _RESOURCES if name in known)
                 raise QoptError(f"there is no estimate of {resource} for --target {self.target}; it takes {flags}")
-        if not self.needs_data and (self.port or self.limits):
-            raise QoptError("--port and budgets need integer activations; use int8, int16 or mixed")
+        if not self.needs_data and (self.port or self.limits.keys() - {"size"}):
+            raise QoptError("--port and budgets for a device need integer activations; use int8, int16 or mixed")
 
     @property
     def limits(self) -> dict[str, int]:
@@ -94,6 +102,11 @@ class Options:
     @property
     def needs_data(self) -> bool:
         return self.activations not in ("dynamic", "float")
+
+    @property
+    def state_bits(self) -> Literal[8, 16] | None:
+        """The width of state beside float arithmetic, unless it stays float."""
+        return 8 if self.state_type == "int8" else 16 if self.state_type == "int16" else None
 
     @property
     def device(self) -> Target:

@@ -1,6 +1,6 @@
 """What a user needs to know of a quantized model."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
@@ -20,6 +20,7 @@ from qopt.passes.support import edit
 from qopt.passes.support.keep_float import computes_floats, operator_name
 from qopt.runtime.dataset import Episode, total_steps
 from qopt.runtime.engines import RUNTIME_NAMES
+from qopt.runtime.judging import TokenReport
 from qopt.runtime.ports import output_labels
 from qopt.runtime.runner import Schedule
 from qopt.runtime.verdicts import MetricReport
@@ -31,12 +32,15 @@ from qopt.targets.cost import arithmetic
 OnStage = Callable[[str, ModuleOp], None]
 """Is shown the module after each stage, with the stage's name."""
 
+_MOST_READ_BACK = 1 << 24
+"""The operators that export adds matter on microcontrollers, whose models are smaller than this."""
+
 
 @dataclass
 class StateSummary:
     name: str
     kind: str
-    """`variable`, `pair` (an input fed by an output) or `fused` (within an LSTM or SVDF)."""
+    """`variable`, `pair` (an input fed by an output), `fused` (within an LSTM or SVDF) or `loop`."""
     type: str
     bytes: int
     range: tuple[float, float] | None
@@ -101,6 +105,10 @@ class Summary:
     target_met: bool | None = None
     metric: MetricReport | None = None
     """By the user's own measure, if one was given."""
+    tokens: TokenReport | None = None
+    """Of a language model, on tokens that were held out."""
+    weights: dict[str, int] = field(default_factory=dict)
+    """Of a model that is driven, how many weights are stored in each way."""
     runtimes: list[str] = field(default_factory=list)
     state_pairs: dict[str, str] = field(default_factory=dict)
     sequences: int = 0
@@ -110,7 +118,10 @@ class Summary:
     notes: list[str] = field(default_factory=list)
 
     def add_accuracy(self, accuracy: Accuracy, schedule: Schedule, data: Sequence[Episode], options: Options) -> None:
-        labels = output_labels(schedule.entries)
+        self.add_verdicts(accuracy, output_labels(schedule.entries), options)
+        self.sequences, self.steps = len(data), total_steps(data)
+
+    def add_verdicts(self, accuracy: Accuracy, labels: Mapping[str, str], options: Options) -> None:
         self.outputs = [OutputSummary(labels[name], round(each.sqnr_db, 2)) for name, each in accuracy.outputs.items()]
         self.sqnr_db, self.runtimes = round(accuracy.overall.sqnr_db, 2), list(accuracy.runtimes)
         objective = options.objective
@@ -118,8 +129,7 @@ class Summary:
             self.metric = MetricReport.of(objective.metric, accuracy.outputs, labels)
         if objective.needs_floor or any(each.figure is None for each in accuracy.outputs.values()):
             self.target_sqnr_db = options.floor
-        self.target_met = accuracy.worst >= options.floor
-        self.sequences, self.steps, self.scored_steps = len(data), total_steps(data), accuracy.steps
+        self.target_met, self.scored_steps = accuracy.worst >= options.floor, accuracy.steps
 
     def add_held_out(self, accuracy: Accuracy) -> None:
         self.held_out_sqnr_db, self.held_out_steps = round(accuracy.overall.sqnr_db, 2), accuracy.steps
@@ -135,14 +145,29 @@ class Summary:
         if self.int16_arithmetic_share or self.int16_state_share:
             shares = f"{self.int16_arithmetic_share:.0%} of arithmetic, {self.int16_state_share:.0%} of state"
             rows.append(("int16", shares))
-        rows += [("port", str(port)) for port in self.ports]
-        rows += [("state", str(state)) for state in self.states]
+        rows += [("weights", f"{count:,} as {encoding}") for encoding, count in self.weights.items()]
+        rows += self._interface_rows()
         rows += [("operators", ", ".join(self.operators)), ("variables", str(self.variable_count))]
         rows += [("estimate", str(estimate)) for estimate in self.estimates]
         rows += [("note", note) for note in self.notes]
         return "\n".join(f"{label:<10} {text}" for label, text in rows)
 
+    def _interface_rows(self) -> list[tuple[str, str]]:
+        if not self.tokens:
+            return [*(("port", str(port)) for port in self.ports), *(("state", str(state)) for state in self.states)]
+        caches = {*self.state_pairs, *self.state_pairs.values()}
+        ports = [str(port) for port in self.ports if port.name not in caches]
+        rows = [("port", port) for port in dict.fromkeys(ports)]
+        for type_ in dict.fromkeys(state.type for state in self.states):
+            sizes = [state.bytes for state in self.states if state.type == type_]
+            rows.append(("state", f"{len(sizes)} of {type_}, {sum(sizes):,} bytes; --json has the scale of each"))
+        return rows
+
     def _accuracy_rows(self) -> list[tuple[str, str]]:
+        if self.tokens:
+            where = f"on {self.tokens.tokens:,} held-out tokens, on {RUNTIME_NAMES[self.runtimes[0]]}"
+            rows = [("accuracy", f"{self.tokens} {where}")]
+            return [*rows, ("metric", str(self.metric))] if self.metric else rows
         steps = f"{self.steps:,}" if self.scored_steps == self.steps else f"{self.scored_steps:,} of {self.steps:,}"
         data = f"{steps} steps in {self.sequences:,} sequence{'' if self.sequences == 1 else 's'}"
         runtimes = " and ".join(RUNTIME_NAMES[runtime] for runtime in self.runtimes)
@@ -158,9 +183,10 @@ class Summary:
         return rows
 
 
-def summarize(module: ModuleOp, model: bytes, bytes_before: int) -> Summary:
+def summarize(module: ModuleOp, model: bytes, bytes_before: int, loops: Sequence[State] = ()) -> Summary:
     """What can be told from the graph. `model` is `module` as a file, which may have more operators than the IR."""
-    ops, states = edit.ops_in(read_model(model)), [_describe(state) for state in find_states(module)]
+    ops = edit.ops_in(module if len(model) > _MOST_READ_BACK else read_model(model))
+    states = [_describe(state) for state in (*find_states(module), *loops)]
     floats = [op for op in ops if computes_floats(op) and not isinstance(op, QuantizeOp | DequantizeOp)]
     wide_state = sum(state.bytes for state in states if state.type == "int16")
     summary = Summary(

@@ -21,8 +21,9 @@ def add_data_arguments(parser: Parser, required: bool) -> None:
         required=required,
         metavar="PATH",
         help="a .npz keyed by input name, a .npy, or a folder with one such file for each sequence; "
-        "arrays are [sequences, steps, *input] or [steps, *input]",
+        "arrays are [sequences, steps, *input] or [steps, *input]; for a language model, [sequences, tokens] or a .txt",
     )
+    add("--tokenizer", metavar="FILE", help="the tokenizer.json for text (default: the one beside the model)")
     add(
         "--state",
         action="append",

@@ -51,7 +51,7 @@ def run(arguments: list[str]) -> int:
     if least is None and given.get("metric") == SIGNAL_TO_ERROR:
         least = STRICT_DB
     models = given["original"], given["quantized"]
-    check_destinations([json_path, html_path], [*models, given["data"]])
+    check_destinations([json_path, html_path], [*models, given["data"], given.get("tokenizer")])
     if html_path:
         check_can_plot()
     given["state"] = pairs("--state", given.get("state", []))

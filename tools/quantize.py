@@ -7,7 +7,7 @@ import sys
 from qopt.tools import console
 from qopt.tools.arguments import Parser, add_data_arguments, add_metric_arguments, pairs, write_json
 
-_MULTIPLES = {"": 1, "k": 1000, "M": 1000**2, "Ki": 1024, "Mi": 1024**2}
+_MULTIPLES = {"": 1, "k": 1000, "M": 1000**2, "G": 1000**3, "Ki": 1024, "Mi": 1024**2, "Gi": 1024**3}
 
 
 def main() -> None:
@@ -19,9 +19,9 @@ def _names(text: str) -> list[str]:
 
 
 def _amount(text: str) -> int:
-    match = re.fullmatch(r"(\d{1,15}(?:\.\d+)?)(k|M|Ki|Mi|)", text)
+    match = re.fullmatch(r"(\d{1,15}(?:\.\d+)?) ?(k|M|G|Ki|Mi|Gi|)B?", text)
     if match is None:
-        raise argparse.ArgumentTypeError(f"'{text}' is not a number such as 65536, 64Ki, 300k or 1.5M")
+        raise argparse.ArgumentTypeError(f"'{text}' is not a number such as 65536, 64Ki, 300k or 93MB")
     return round(float(match[1]) * _MULTIPLES[match[2]])
 
 
@@ -40,7 +40,8 @@ def make_parser() -> Parser:
     add(
         "--activations",
         choices=["mixed", "int8", "int16", "dynamic", "float"],
-        help="mixed, the default, is int8 with int16 only where the target needs it; dynamic and float need no data",
+        help="mixed, the default, is int8 with int16 only where the target needs it; dynamic and float need no data; "
+        "a language model gets dynamic, with an int8 cache",
     )
     add(
         "--target-sqnr",
@@ -50,7 +51,12 @@ def make_parser() -> Parser:
     )
     add_metric_arguments(parser, "what the search and the floor go by")
     add("--pin", action="append", metavar="NAME=int8|int16", help="fix the width of a tensor or variable")
-    add("--weights", choices=["int8", "int4", "float16"], help="how weights are stored (default: int8)")
+    add("--weights", choices=["int8", "int4", "float16", "float32"], help="how weights are stored (default: int8)")
+    add(
+        "--state-type",
+        choices=["int8", "int16", "float32"],
+        help="how state is stored beside float or dynamic activations; given alone, nothing else is quantized",
+    )
     add(
         "--effort",
         choices=["low", "normal", "high"],
@@ -63,7 +69,7 @@ def make_parser() -> Parser:
     )
     add("--load", action="append", metavar="FILE.py", help="run a file that adds targets")
     add("--operators", type=_names, metavar="OP,...", help="use only these operators, as in CONV_2D,ADD")
-    add("--max-size", type=_amount, metavar="BYTES", help="the largest file to write, as in 300000 or 300k")
+    add("--max-size", type=_amount, metavar="BYTES", help="the largest file to write, as in 300000, 300k or 93MB")
     add("--max-arena", type=_amount, metavar="BYTES", help="the largest arena to need")
     add("--max-instructions", type=_amount, metavar="N", help="the most instructions for a step, on a CPU")
     add("--max-cycles", type=_amount, metavar="N", help="the most cycles for a step, on an NPU")
@@ -94,7 +100,7 @@ def run(arguments: list[str]) -> int:
         Registry().load(path)
     json_path = given.pop("json", None)
     outputs = destinations(given["output"], find_target(given.get("target", "all")))
-    check_destinations([*outputs, json_path], [given["model"], given.get("data"), *loaded])
+    check_destinations([*outputs, json_path], [given["model"], given.get("data"), given.get("tokenizer"), *loaded])
     given |= {name: pairs(f"--{name}", given[name]) for name in ("state", "pin", "port") if name in given}
     summary = quantize(**given, progress=sys.stderr.isatty()).summary
     if json_path:

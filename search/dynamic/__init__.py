@@ -1,0 +1,1 @@
+"""Integer weights and state for a model whose activations are float, or are rounded as it runs."""
