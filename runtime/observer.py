@@ -28,6 +28,8 @@ class Column(NamedTuple):
     shape: tuple[int, ...]
     is_sampled: bool = False
     only_extremes: bool = False
+    is_digest: bool = False
+    """Whether this is two rows with each channel's extremes, and then some of the tensor's own."""
 
 
 class Tap(NamedTuple):
@@ -109,7 +111,8 @@ class TapRecord(NamedTuple):
             if column.only_extremes:
                 found.append(Statistics(least.min(1), greatest.max(1), None, peak))
             elif column.is_sampled and len(samples):
-                found.append(Statistics(least, greatest, samples[:, part].reshape(-1, *column.shape), peak))
+                values = samples[:, part].reshape(-1, *column.shape)
+                found.append(Statistics(least, greatest, values[:, 2:] if column.is_digest else values, peak))
             else:
                 found.append(Statistics(least, greatest, None, peak))
         return found

@@ -20,6 +20,7 @@ from qopt.dialects.traits import IgnoresBelowPeak, Linear, Pointwise, Recurrent,
 from qopt.formats.flatbuffer import export_model
 from qopt.passes.analysis.flow import entry_functions
 from qopt.passes.analysis.graph import Copy, activations, is_conduit, is_mover
+from qopt.passes.analysis.layers import Layer
 from qopt.passes.analysis.states import find_states
 from qopt.passes.legalize import cells
 from qopt.passes.scales.recorded import Range, union
@@ -32,6 +33,8 @@ from qopt.runtime.workers import Pending
 from qopt.targets.target import Runtime
 
 _RECENT_ELEMENTS, _MOST_RECENT_ROWS = 1 << 14, 8
+# Of a larger tensor, such as the scores of a long attention, only a digest of about this size leaves the model.
+_MOST_ELEMENTS, _DIGEST_ELEMENTS, _LEAST_DIGEST_ROWS = 1 << 19, 1 << 15, 16
 
 Observations = dict[SSAValue, Statistics]
 
@@ -47,6 +50,7 @@ class Tapped:
         watched = [v for v in activations(module) if (v in wanted if only else _is_worth_watching(v, for_search))]
         watched += [value for value in fused if is_float(value.type)]
         self._sampled = set(filter(_is_worth_sampling, watched)) if for_search else set()
+        self._whole = {value for state in states for value in state.values} | set(filter(_is_image, self._sampled))
         self._taps: list[Tap] = []
         self._values: list[list[SSAValue]] = []
 
@@ -76,7 +80,7 @@ class Tapped:
     def _tap_block(self, block: Block, copies: dict[SSAValue, SSAValue], entries: list[FuncOp]) -> None:
         trace, owner = Trace(cast(Operation, block.last_op), UnknownLoc()), block.parent_op()
         entry = owner if isinstance(owner, FuncOp) and owner in entries else None
-        for rows, columns in _rows(trace, copies, is_nested=entry is None):
+        for rows, columns in _rows(trace, copies, self._whole, is_nested=entry is None):
             name = f"{ADDED_PREFIX}tap{len(self._taps)}"
             outputs = [_expose(entry, rows, name)] if entry else _summarize(rows, name, entries)
             marked = [column._replace(is_sampled=value in self._sampled) for value, column in columns.items()]
@@ -110,6 +114,12 @@ def _is_worth_sampling(value: SSAValue) -> bool:
     return is_needed or edit.producer(value) is None
 
 
+def _is_image(value: SSAValue) -> bool:
+    """Whether a convolution reads it, so that its rows have to stay beside each other."""
+    layers = filter(None, map(Layer.of, edit.users(value)))
+    return any(layer.weights.ndim > 2 for layer in layers)
+
+
 def _state_history(value: SSAValue) -> SSAValue | None:
     """The kernel shows only the last time step, so the op is computed once more, in the open, just before it runs."""
     for use in edit.uses(value):
@@ -124,15 +134,16 @@ def _state_history(value: SSAValue) -> SSAValue | None:
 
 
 def _rows(
-    trace: Trace, copies: dict[SSAValue, SSAValue], is_nested: bool
+    trace: Trace, copies: dict[SSAValue, SSAValue], whole: set[SSAValue], is_nested: bool
 ) -> Iterator[tuple[Traced, dict[SSAValue, Column]]]:
     parts, columns = [], {}
     for original, value in copies.items():
         shape, tensor = shape_of(value.type), trace(value)
         if shape is not None and -1 not in shape:
+            kept = tensor if original in whole else _digest(tensor)
             if prod(shape):
-                parts.append(tensor.reshape([1, prod(shape)]))
-                columns[original] = Column(shape)
+                parts.append(kept.reshape([1, prod(kept.dims)]))
+                columns[original] = Column(kept.dims, is_digest=kept is not tensor)
         elif is_nested:
             flat = trace.concatenate([tensor.reshape([1, -1]), trace.constant([[0]], np.float32)], 1)
             parts += [flat.reduce("reduce_min", 1), flat.reduce("reduce_max", 1)]
@@ -142,6 +153,19 @@ def _rows(
             yield tensor.reshape([-1, prod(static)]), {original: Column(static)}
     if parts:
         yield trace.concatenate(parts, 1), columns
+
+
+def _digest(tensor: Traced) -> Traced:
+    """Of a large tensor, each channel's least and greatest value, and evenly spaced rows. Else the tensor itself."""
+    size = prod(tensor.dims)
+    if size <= _MOST_ELEMENTS:
+        return tensor
+    count, kept = size // tensor.dims[-1], max(_DIGEST_ELEMENTS // tensor.dims[-1], _LEAST_DIGEST_ROWS)
+    if count < 2 * kept:
+        return tensor
+    rows = tensor.reshape([count, tensor.dims[-1]])
+    some = rows.take(np.linspace(0, count - 1, kept).round(), 0)
+    return tensor.trace.concatenate([rows.reduce("reduce_min", 0), rows.reduce("reduce_max", 0), some], 0)
 
 
 def _expose(function: FuncOp, rows: Traced, name: str) -> str:

@@ -109,3 +109,13 @@ def test_two_passes_give_what_low_effort_does(tmp_path):
     module = run_passes(load(tmp_path / "float.tflite"), f"calibrate{{data={tmp_path}/data.npz}},integer-pipeline")
     low = quantize(tmp_path / "float.tflite", X, activations="int8", effort="low")
     assert bytes(export_model(module)) == low.model
+
+
+def test_a_large_tensor_is_digested_without_changing_its_channels_extremes():
+    data = {"x": normal(2, 4, 1, 70_000, 8)}
+    with calibrated(lambda x: x.dense(weights(4, 8)), data) as (variant, _):
+        seen = variant.statistics[variant.groups.ops[0].operands[0]]
+    assert seen.least[0].size < data["x"][0, 0].size / 10
+    np.testing.assert_array_equal(seen.least.min((0, 1)), data["x"].min((0, 1, 2, 3)))
+    np.testing.assert_array_equal(seen.greatest.max((0, 1)), data["x"].max((0, 1, 2, 3)))
+    np.testing.assert_array_equal(seen.samples[0, [0, -1]], data["x"][0, 0, 0, [0, -1]])
