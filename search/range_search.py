@@ -1,7 +1,6 @@
 """Chooses ranges by the error in the model's outputs, running in float with only some groups rounded."""
 
-from collections import deque
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from qopt.dialects.traits import FixedOutput, Linear, Pointwise, is_fused, trait
 from qopt.passes.analysis.expressions import result_of
@@ -15,15 +14,11 @@ from qopt.search.headroom import reach_of
 from qopt.search.pattern_search import PatternSearch, Ranges
 from qopt.search.samples import Samples
 from qopt.search.simulator import Simulator
+from qopt.search.turns import Proposal, Turns, Unit
 from qopt.search.useful_ranges import first_ranges, overreaching_terms, with_terms_cut
 from qopt.search.variant import Variant
 
-# This is fixed, so that the result does not depend on the number of cores.
-_RUNS_AT_ONCE = 2
 _NEGLIGIBLE_ERROR = 1e-8
-
-_Unit = tuple[Group, ...]
-"""Groups that are measured and moved together: one, unless there are too many to afford that."""
 
 
 class RangeSearch:
@@ -41,7 +36,7 @@ class RangeSearch:
             first_ranges(variant, safe, bits) if variant.config.uses("ranges") else safe, bits
         )
         self._terms = overreaching_terms(variant, self._first, bits) if variant.config.methods else {}
-        self._searches: dict[_Unit, PatternSearch] = {}
+        self._searches: dict[Unit, PatternSearch] = {}
 
     def measure(self, groups: Sequence[Group]) -> dict[Group, float]:
         """Adds these groups to the search. Gives the error that each group so far causes on its own."""
@@ -70,49 +65,43 @@ class RangeSearch:
     def refine(self, good_enough: float = _NEGLIGIBLE_ERROR) -> Plan:
         runs = self._samples.refining_runs if self._variant.config.uses("search") else 0
         self._progress.start(f"choosing {self._bits}-bit ranges", runs or 1)
-        running: deque[_Unit] = deque()
-        errors: dict[_Unit, Pending[float]] = {}
-        while True:
-            unit = self._most_promising(set(running), good_enough)
-            if unit and runs and len(running) < _RUNS_AT_ONCE:
-                running.append(unit)
-                runs -= 1
-                if not self._simulator.has_lanes:
-                    errors |= self._start([unit])
-            elif running:
-                if running[0] not in errors:  # It has waited for others to share a run with.
-                    errors |= self._start(running)
-                unit = running.popleft()
-                self._searches[unit].report(errors.pop(unit)())
-                self._progress.advance(1)
+        turns = Turns(self._searches, runs, self._variant.config.least_promise, good_enough).filled()
+        errors: dict[Proposal, Pending[float]] = {}
+        while turns.proposals:
+            wanted = self._wanted(turns, errors)
+            roundings = [self._rounding(unit, self._plan_with({unit: ranges})) for unit, ranges in wanted]
+            errors.update(zip(wanted, self._simulator.start(roundings, self._samples.refining), strict=True))
+            turns = turns.after(errors[turns.proposals[0]]())
+            self._progress.advance(1)
+        self._searches = dict(turns.searches)
+        return self._plan_with({unit: search.ranges for unit, search in self._searches.items()})
+
+    def _wanted(self, turns: Turns, errors: Mapping[Proposal, Pending[float]]) -> list[Proposal]:
+        """What to start measuring now. Spare lanes take the proposals that are likely to follow."""
+        if not self._simulator.has_lanes:
+            return [proposal for proposal in turns.proposals if proposal not in errors]
+        if turns.proposals[0] in errors:
+            return []
+        wanted = []
+        while turns.proposals and len(wanted) < self._simulator.cheap_lanes:
+            if known := errors.get(turns.proposals[0]):
+                turns = turns.after(known())
             else:
-                return self._plan_with({unit: search.ranges for unit, search in self._searches.items()})
+                wanted.append(turns.proposals[0])
+                turns = turns.after(None)
+        return wanted
 
-    def _start(self, units: Sequence[_Unit]) -> dict[_Unit, Pending[float]]:
-        roundings = [
-            self._rounding(unit, self._plan_with({unit: self._searches[unit].proposal or ()})) for unit in units
-        ]
-        return dict(zip(units, self._simulator.start(roundings, self._samples.refining), strict=True))
-
-    def _most_promising(self, busy: set[_Unit], good_enough: float) -> _Unit | None:
-        searches = self._searches
-        least = self._variant.config.least_promise * sum(search.error for search in searches.values())
-        hopeful = [unit for unit, search in searches.items() if search.promise > least and search.error > good_enough]
-        return max(
-            (unit for unit in hopeful if unit not in busy), key=lambda unit: searches[unit].promise, default=None
-        )
-
-    def _free(self, unit: _Unit) -> list[Group]:
+    def _free(self, unit: Unit) -> list[Group]:
         return [group for group in unit if group in self._reaches]
 
-    def _first_ranges(self, unit: _Unit) -> Ranges:
+    def _first_ranges(self, unit: Unit) -> Ranges:
         return tuple(self._first.range(group, self._bits) for group in self._free(unit))
 
-    def _plan_with(self, ranges: dict[_Unit, Ranges]) -> Plan:
+    def _plan_with(self, ranges: dict[Unit, Ranges]) -> Plan:
         chosen = {group: own for unit in ranges for group, own in zip(self._free(unit), ranges[unit], strict=True)}
         return with_terms_cut(self._first.with_ranges(chosen, self._bits), self._terms, self._bits)
 
-    def _rounding(self, unit: _Unit, plan: Plan) -> Rounding:
+    def _rounding(self, unit: Unit, plan: Plan) -> Rounding:
         variant, groups = self._variant, list(unit)
         for group, term in self._terms.items():
             if term.total in groups:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cache, partial
+from math import ceil
 
 from xdsl.dialects.builtin import ModuleOp
 
@@ -14,8 +15,8 @@ from qopt.runtime.workers import Pending
 _MOST_LANES = 16
 # Each run that waits holds a copy of the model.
 _MOST_WAITING = 16
-# Lanes pay if a second one adds no more than this to the time of a step.
-_MOST_GROWTH = 1.4
+# What one more lane adds to the time of a step: if lanes are to pay at all, and if they are to cost little.
+_MOST_EXTRA, _SLIGHT_EXTRA = 0.4, 0.3
 _WORST_ERROR = 1e6
 
 
@@ -23,15 +24,18 @@ class Simulator:
     def __init__(self, module: ModuleOp, evaluator: Evaluator) -> None:
         self._module, self._evaluator = module, evaluator
         self._in_lanes = cache(partial(in_lanes, module))
-        pair = self._in_lanes(2)
-        self.has_lanes = bool(pair) and step_seconds(pair.module) < _MOST_GROWTH * step_seconds(module)
+        four = self._in_lanes(4)
+        extra = (step_seconds(four.module) / step_seconds(module) - 1) / 3 if four else 1
+        self.has_lanes = extra < _MOST_EXTRA
+        self.cheap_lanes = 4 if extra < _SLIGHT_EXTRA else 2
+        """How many roundings are worth a lane even if some may not be needed."""
         self.capacity = _MOST_WAITING * (_MOST_LANES if self.has_lanes else 1)
         """How many roundings to start at once."""
 
     def start(self, roundings: Sequence[Rounding], trials: list[Trial]) -> list[Pending[float]]:
         """The error of each rounding."""
-        runs = -(-len(roundings) // _MOST_LANES) if self.has_lanes else len(roundings)
-        width = -(-len(roundings) // max(runs, 1))
+        width = ceil(len(roundings) / ceil(len(roundings) / _MOST_LANES)) if self.has_lanes and roundings else 1
+        width = max(width, self.cheap_lanes) if width > 1 else 1  # Each new width would take a copy of the module.
         lanes = (width > 1 and self._in_lanes(width)) or Lanes(self._module, 1, {})
         workers = self._evaluator.workers.count if self.has_lanes else 1
         errors = []

@@ -138,12 +138,12 @@ class Calibration:
         """Watches forms of the model. `tuned` is for a search, so it is sampled, and some data is held out."""
         (seen, held_out), observer = self._parts(holds_out=tuned is not None), self._observer
         self.progress.start("calibrating", 1)
+        if self._carries_state and (episode := growth.long_episode(plain, seen, long_stream_seconds)):
+            self.evaluator.plain.prepare([episode])
         tapped = Tapped(plain, for_search=False)
         watching = tapped.start(observer, *filter(None, (seen, held_out)))
         sampled = tuned and Tapped(tuned, for_search=True)
         sampling = sampled and sampled.start(observer, seen)
-        if self._carries_state and (episode := growth.long_episode(plain, seen, long_stream_seconds)):
-            self.evaluator.plain.prepare([episode])
         statistics, rest, *_ = *watching(), {}
         if _goes_beyond(rest, statistics):
             seen, held_out, rest = self.episodes, [], {}

@@ -91,7 +91,7 @@ def test_a_pattern_search_finds_the_best_edges():
     search = PatternSearch(((-8.0, 8.0),), 1, [Reach((-8, 8), (-7, 7), (-8, 8))], False, 8, SearchConfig())
     while search.proposal:
         [(low, high)] = search.proposal
-        search.report(np.log(-low / 1) ** 2 + np.log(high / 4) ** 2 + 0.01)
+        search = search.after(np.log(-low / 1) ** 2 + np.log(high / 4) ** 2 + 0.01)
     assert search.ranges[0] == pytest.approx((-1, 4), rel=0.1)
 
 
