@@ -15,6 +15,7 @@ from qopt.passes.scales.recorded import Recorded
 from qopt.passes.support import edit
 from qopt.passes.support.builder import Trace
 from qopt.runtime.evaluator import Evaluator, Trial
+from qopt.runtime.workers import Pending
 
 
 def layers_to_double(errors: list[tuple[Layer, float]], budget: float, least: float) -> list[Operation]:
@@ -27,11 +28,12 @@ def layers_to_double(errors: list[tuple[Layer, float]], budget: float, least: fl
     return chosen
 
 
-def rounding_error(module: ModuleOp, layer: Layer, evaluator: Evaluator, trial: Trial) -> float:
+def start_rounding_error(module: ModuleOp, layer: Layer, evaluator: Evaluator, trial: Trial) -> Pending[float]:
     """What rounding this layer's weights costs the worst output of the float model."""
     copy = Copy.of(module)
     layer._replace(op=copy.ops[layer.op], weights=_rounded(layer)).store()
-    return max(evaluator.errors(bytes(export_model(copy.module)), trial).values())
+    errors = evaluator.start(bytes(export_model(copy.module)), trial)
+    return lambda: max(errors().values())
 
 
 def double(op: Operation, recorded: dict[SSAValue, Recorded]) -> None:

@@ -22,7 +22,7 @@ from qopt.passes.scales.groups import Group
 from qopt.passes.scales.plan import Plan
 from qopt.runtime.evaluator import whole
 from qopt.runtime.objective import decibels
-from qopt.runtime.workers import Pending
+from qopt.runtime.workers import Pending, wait_all
 from qopt.search import doubling
 from qopt.search.candidates import Builder, Candidate
 from qopt.search.config import SearchConfig
@@ -71,17 +71,17 @@ class Search:
         start = next((each for each in self._ranked if each.is_tuned and fits(each)), narrow)
         shares = self.shares(start)
         plan = self._ranges.with_wide_ranges(start.builder.variant, start.plan, shares)
-        order, found = list(cheapest_first(plan, shares)), [narrow]
+        order, found = list(cheapest_first(plan, shares)), {narrow: self._start_scoring(narrow, on_long_stream=True)}
 
         def is_too_many(count: int) -> bool:
             candidate = Candidate(start.builder, plan.widened(order[:count]))
             if not fits(candidate):
                 return True
-            found.append(candidate)
+            found[candidate] = self._start_scoring(candidate, on_long_stream=True)
             return False
 
         bisect_left(range(1, len(order) + 1), True, key=is_too_many)
-        return max(found, key=lambda candidate: self.score(candidate, on_long_stream=True))
+        return max(found, key=lambda candidate: found[candidate]())
 
     def shares(self, candidate: Candidate) -> dict[Group, float]:
         """The error that rounding each group causes on its own."""
@@ -141,9 +141,9 @@ class Search:
         budget = total if reached < goal else max(config.doubled_share * total, config.least_doubled)
         layers = [layer for layer in layers if layer.weights.size <= budget][: self.samples.screening_runs]
         evaluator, trial = self.calibration.evaluator, self.samples.screening[0]
-        errors = [(layer, doubling.rounding_error(variant.module, layer, evaluator, trial)) for layer in layers]
+        errors = wait_all(doubling.start_rounding_error(variant.module, layer, evaluator, trial) for layer in layers)
         least = 10 ** (-(reached + config.negligible_db) / 10)
-        if chosen := doubling.layers_to_double(errors, budget, least):
+        if chosen := doubling.layers_to_double(list(zip(layers, errors, strict=True)), budget, least):
             doubled = Candidate(Builder(variant, chosen), start.plan)
             if self.score(doubled) > reached + config.worth_slower_db:
                 return doubled
