@@ -29,7 +29,7 @@ class Column(NamedTuple):
     is_sampled: bool = False
     only_extremes: bool = False
     is_digest: bool = False
-    """Whether this is two rows with each channel's extremes, and then some of the tensor's own."""
+    """Whether this is two rows with each channel's extremes, and then any of the tensor's own."""
 
 
 class Tap(NamedTuple):

@@ -4,7 +4,7 @@ Tensors are flattened side by side into rows, because one wide output is much ch
 """
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from itertools import takewhile
 from math import prod
 from typing import cast
@@ -33,8 +33,8 @@ from qopt.runtime.workers import Pending
 from qopt.targets.target import Runtime
 
 _RECENT_ELEMENTS, _MOST_RECENT_ROWS = 1 << 14, 8
-# Of a larger tensor, such as the scores of a long attention, only a digest of about this size leaves the model.
-_MOST_ELEMENTS, _DIGEST_ELEMENTS, _LEAST_DIGEST_ROWS = 1 << 19, 1 << 15, 16
+# Only a digest of a larger tensor leaves the model. A sampled one loses rows by that, so it may be larger still.
+_MOST_ELEMENTS, _MOST_SAMPLED_ELEMENTS, _LEAST_ROWS = 1 << 15, 1 << 19, 16
 
 Observations = dict[SSAValue, Statistics]
 
@@ -77,10 +77,13 @@ class Tapped:
             found.update(zip(values, record.statistics(tap), strict=True))
         return found
 
+    def _shrink(self, value: SSAValue, tensor: Traced) -> Traced:
+        return tensor if value in self._whole else _digest(tensor, value in self._sampled)
+
     def _tap_block(self, block: Block, copies: dict[SSAValue, SSAValue], entries: list[FuncOp]) -> None:
         trace, owner = Trace(cast(Operation, block.last_op), UnknownLoc()), block.parent_op()
         entry = owner if isinstance(owner, FuncOp) and owner in entries else None
-        for rows, columns in _rows(trace, copies, self._whole, is_nested=entry is None):
+        for rows, columns in _rows(trace, copies, self._shrink, is_nested=entry is None):
             name = f"{ADDED_PREFIX}tap{len(self._taps)}"
             outputs = [_expose(entry, rows, name)] if entry else _summarize(rows, name, entries)
             marked = [column._replace(is_sampled=value in self._sampled) for value, column in columns.items()]
@@ -134,13 +137,13 @@ def _state_history(value: SSAValue) -> SSAValue | None:
 
 
 def _rows(
-    trace: Trace, copies: dict[SSAValue, SSAValue], whole: set[SSAValue], is_nested: bool
+    trace: Trace, copies: dict[SSAValue, SSAValue], shrink: Callable[[SSAValue, Traced], Traced], is_nested: bool
 ) -> Iterator[tuple[Traced, dict[SSAValue, Column]]]:
     parts, columns = [], {}
     for original, value in copies.items():
         shape, tensor = shape_of(value.type), trace(value)
         if shape is not None and -1 not in shape:
-            kept = tensor if original in whole else _digest(tensor)
+            kept = shrink(original, tensor)
             if prod(shape):
                 parts.append(kept.reshape([1, prod(kept.dims)]))
                 columns[original] = Column(kept.dims, is_digest=kept is not tensor)
@@ -155,17 +158,17 @@ def _rows(
         yield trace.concatenate(parts, 1), columns
 
 
-def _digest(tensor: Traced) -> Traced:
-    """Of a large tensor, each channel's least and greatest value, and evenly spaced rows. Else the tensor itself."""
+def _digest(tensor: Traced, is_sampled: bool) -> Traced:
+    """Of a large tensor, each channel's extremes and, to sample, evenly spaced rows. Else the tensor itself."""
     size = prod(tensor.dims)
-    if size <= _MOST_ELEMENTS:
+    if size <= (_MOST_SAMPLED_ELEMENTS if is_sampled else _MOST_ELEMENTS) or size < 2 * _LEAST_ROWS * tensor.dims[-1]:
         return tensor
-    count, kept = size // tensor.dims[-1], max(_DIGEST_ELEMENTS // tensor.dims[-1], _LEAST_DIGEST_ROWS)
-    if count < 2 * kept:
-        return tensor
-    rows = tensor.reshape([count, tensor.dims[-1]])
-    some = rows.take(np.linspace(0, count - 1, kept).round(), 0)
-    return tensor.trace.concatenate([rows.reduce("reduce_min", 0), rows.reduce("reduce_max", 0), some], 0)
+    count, channels = size // tensor.dims[-1], tensor.dims[-1]
+    rows = tensor.reshape([count, channels])
+    parts = [rows.reduce("reduce_min", 0), rows.reduce("reduce_max", 0)]
+    if is_sampled:
+        parts.append(rows.take(np.linspace(0, count - 1, max(_MOST_ELEMENTS // channels, _LEAST_ROWS)).round(), 0))
+    return tensor.trace.concatenate(parts, 0)
 
 
 def _expose(function: FuncOp, rows: Traced, name: str) -> str:

@@ -114,7 +114,10 @@ def test_two_passes_give_what_low_effort_does(tmp_path):
 def test_a_large_tensor_is_digested_without_changing_its_channels_extremes():
     data = {"x": normal(2, 4, 1, 70_000, 8)}
     with calibrated(lambda x: x.dense(weights(4, 8)), data) as (variant, _):
-        seen = variant.statistics[variant.groups.ops[0].operands[0]]
+        seen, result = (
+            variant.statistics[v] for v in (variant.groups.ops[0].operands[0], *variant.groups.ops[0].results)
+        )
+    np.testing.assert_allclose(result.greatest.max((0, 1)), (data["x"] @ weights(4, 8).T).max((0, 1, 2, 3)), rtol=1e-5)
     assert seen.least[0].size < data["x"][0, 0].size / 10
     np.testing.assert_array_equal(seen.least.min((0, 1)), data["x"].min((0, 1, 2, 3)))
     np.testing.assert_array_equal(seen.greatest.max((0, 1)), data["x"].max((0, 1, 2, 3)))
