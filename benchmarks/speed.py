@@ -96,7 +96,7 @@ def zoo(inputs: Inputs, repeats: int) -> None:
     for case in sorted(ZOO.iterdir()):
         job = *files_of(case), inputs.out
         commands = [quantize_job("", *job).command, quantize_job("", *job, activations="int8").command]
-        mixed, int8, peer = in_turn([*commands, [TOOLS / "peer-tensorflow", case, inputs.out]], repeats)
+        mixed, int8, peer = in_turn([*commands, [TOOLS / "peer-tensorflow", case, inputs.out]], repeats + 1)
         ratios = times_faster(mixed, peer), times_faster(int8, peer)
         print_row(f"`{case.name}`", *(each or "fails" for each in (mixed, int8, peer)), *ratios)
         if mixed and int8 and peer:
@@ -180,7 +180,7 @@ SECTIONS: dict[str, Callable[[Inputs, int], None]] = {
 def main() -> None:
     parser = argparse.ArgumentParser(usage=__doc__)
     parser.add_argument("sections", nargs="*", help=", ".join(SECTIONS))
-    parser.add_argument("--repeats", type=int, default=1)
+    parser.add_argument("--repeats", type=int, default=1, help="runs of each command; the zoo gets one more")
     arguments = parser.parse_args()
     require_shared()
     with tempfile.TemporaryDirectory() as folder:
