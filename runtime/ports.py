@@ -64,14 +64,13 @@ class Entry(NamedTuple):
     inputs: list[Port]
     outputs: list[Port]
 
-    def in_lanes(self, count: int) -> "Entry":
-        def widened(port: Port) -> Port:
-            shape = port.shape[0] * count, *port.shape[1:]
-            return port._replace(shape=shape, declared_shape=shape)
-
-        if count == 1:
-            return self
-        return self._replace(inputs=list(map(widened, self.inputs)), outputs=list(map(widened, self.outputs)))
+    def in_lanes(self) -> "Entry":
+        """As it is declared once each port may hold any number of its tensors along the first axis."""
+        inputs, outputs = (
+            [port._replace(declared_shape=(-1, *port.declared_shape[1:])) for port in ports]
+            for ports in (self.inputs, self.outputs)
+        )
+        return self._replace(inputs=inputs, outputs=outputs)
 
 
 def read_entries(model: bytes) -> list[Entry]:

@@ -66,9 +66,8 @@ class Runner:
         """Each port may hold several `lanes` along its first axis, which all get the same data."""
         self._model, self._schedule, self._lanes = model, schedule, lanes
         self._runtime: Runtime = runtime
-        entries = named_like(
-            entries_of(model), [entry.in_lanes(lanes) for entry in schedule.entries], *schedule.state_ports
-        )
+        original = schedule.entries if lanes == 1 else [entry.in_lanes() for entry in schedule.entries]
+        entries = named_like(entries_of(model), original, *schedule.state_ports)
         self.entries = entries[:1] if runtime == "micro" else entries
         self.inputs = {port.name: port for entry in self.entries for port in entry.inputs}
         self.outputs = {port.name: port for entry in self.entries for port in entry.outputs}
