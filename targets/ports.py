@@ -25,8 +25,8 @@ class PortSpec:
         if self.type == _FLOAT and (self.scale, self.zero_point) != (None, None):
             raise QoptError("a float32 port has no scale or zero point; leave them out")
         limits = np.finfo(np.float32)
-        if self.scale is not None and not float(limits.tiny) <= self.scale <= float(limits.max):
-            raise QoptError(f"a port's scale cannot be {self.scale}; give a positive number")
+        if self.scale is not None and not float(limits.tiny) <= self.scale <= float(limits.max) / 2**16:
+            raise QoptError(f"a port's scale cannot be {self.scale}; give a positive number, whose range fits float32")
         if self.zero_point is not None and self.type is None:
             raise QoptError("a zero point needs a type to go with it, as in int8::-128")
         if self.zero_point and self.type == "int16":

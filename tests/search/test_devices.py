@@ -184,6 +184,7 @@ def test_a_port_has_its_type_and_the_arithmetic_its_own(spec, io, activations):
         ({"x": "int7"}, "cannot be 'int7'"),
         ({"x": "int8:0"}, "give a positive number"),
         ({"x": "int8:nan"}, "give a positive number"),
+        ({"x": "int8:3e38"}, "whose range fits float32"),
         ({"x": "int8:1:200"}, "from -128 to 127"),
         ({"x": "int16:1:3"}, "zero point 0"),
         ({"x": "float32:1"}, "no scale"),
