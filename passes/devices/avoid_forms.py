@@ -10,7 +10,7 @@ from xdsl.dialects.builtin import ModuleOp, i32
 from xdsl.ir import Operation
 from xdsl.passes import ModulePass
 
-from qopt.dialects.errors import QoptError, emit
+from qopt.dialects.errors import QoptError, emit, op_error
 from qopt.dialects.quant import params_of
 from qopt.dialects.tensors import element_type, is_absent, shape_of
 from qopt.dialects.tfl import TflOp, constant_value
@@ -72,7 +72,14 @@ def _is_twice_broadcast(op: TflOp) -> bool:
 
 
 def _is_grouped(op: TflOp) -> bool:
-    return dims(op.operands[0])[3] != dims(op.operands[1])[3]
+    given, filters, result = dims(op.operands[0]), dims(op.operands[1]), dims(op.results[0])
+    if given[3] == filters[3]:
+        return False
+    groups = given[3] // max(filters[3], 1)
+    if 0 in (groups, *filters) or groups * filters[3] != given[3] or filters[0] % groups or result[3:] != filters[:1]:
+        shapes = f"from {list(given)} to {list(result)} with filters of {list(filters)}"
+        raise op_error(op, f"cannot go {shapes}, as the channels do not fall into equal groups; correct the types")
+    return True
 
 
 def _is_fused(op: TflOp) -> bool:

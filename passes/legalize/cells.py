@@ -5,6 +5,7 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
+from qopt.dialects.errors import op_error
 from qopt.dialects.tensors import is_absent, static_shape
 from qopt.dialects.tfl import TflOp
 from qopt.dialects.traits import StateOperands, trait
@@ -33,7 +34,7 @@ def can_unroll(op: TflOp) -> bool:
     """Whether `op` is a fused recurrent op with constant weights, static shapes and a bearable number of steps."""
     if op.name not in CELLS or not (shape := static_shape(op.operands[0].type)):
         return False
-    return has_constant_weights(op) and max(shape[:-1]) <= MOST_STEPS
+    return has_constant_weights(op) and max(shape[:-1], default=0) <= MOST_STEPS
 
 
 def has_constant_weights(op: TflOp) -> bool:
@@ -53,6 +54,7 @@ def state_indices(op: TflOp) -> tuple[int, ...]:
 def unroll(trace: Trace, op: TflOp, states: _States) -> Unrolled:
     """Compute what `op` does from these values of its state operands."""
     step, constants, x = CELLS[op.name], _constants(op), trace(op.operands[0])
+    _check_shapes(op, constants, x, states)
     time_axis = 0 if op.option("time_major") else 1
     is_sequence = len(x.dims) == 3
     frames = x.unpack(time_axis) if is_sequence else [x]
@@ -62,6 +64,21 @@ def unroll(trace: Trace, op: TflOp, states: _States) -> Unrolled:
         outputs.append(output)
         history.append(states)
     return Unrolled(trace.pack(outputs, time_axis) if is_sequence else outputs[0], history)
+
+
+def _check_shapes(op: TflOp, constants: _Constants, x: Traced, states: _States) -> None:
+    """LiteRT's verifier lets these faults through, and its own test files have them, so qopt's must too."""
+    matrices, needed = _MATRICES[CELLS[op.name]]
+    if len(x.dims) not in (2, 3) or 0 in x.dims or any(len(state.dims) != 2 for state in states):
+        raise op_error(op, "needs an input of rank 2 or 3 that is not empty, and state of rank 2; correct the types")
+    for index, name in enumerate(op.spec.operands):
+        values = constants.get(index)
+        if values is None and index in needed:
+            raise op_error(op, f"needs a constant for its operand '{name.rstrip('?')}'")
+        if values is not None and (not values.size or (index in matrices and values.ndim != 2)):
+            raise op_error(op, f"cannot take the shape {list(values.shape)} for its operand '{name.rstrip('?')}'")
+    if op.name == "tfl.svdf" and ((rank := op.option("rank")) < 1 or len(constants[2]) % rank):
+        raise op_error(op, f"needs a 'rank' that divides its {len(constants[2])} filters, not {rank}")
 
 
 def _constants(op: TflOp) -> _Constants:
@@ -115,6 +132,13 @@ def _svdf(op: TflOp, w: _Constants, x: Traced, states: _States) -> tuple[Traced,
     output = (output + w[3] if 3 in w else output).activated(op.option(ACTIVATION))
     return output, [window.reshape([batch, filters * memory])]
 
+
+_MATRICES: dict[_Step, tuple[tuple[int, ...], tuple[int, ...]]] = {
+    _lstm: ((*range(1, 9), 16), (2, 3, 4, 6, 7, 8, 13, 14, 15)),
+    _rnn: ((1, 2), (1, 2, 3)),
+    _svdf: ((1, 2), (1, 2)),
+}
+"""For each cell, the operands that are matrices, and those that it cannot do without."""
 
 CELLS: dict[str, _Step] = {
     "tfl.lstm": _lstm,

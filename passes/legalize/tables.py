@@ -6,6 +6,7 @@ from typing import NamedTuple, cast
 import numpy as np
 from xdsl.ir import SSAValue
 
+from qopt.dialects.errors import op_error
 from qopt.dialects.quant import UniformType
 from qopt.dialects.tfl import DequantizeOp, QConstOp
 from qopt.numerics.params import QuantParams, Storage
@@ -24,6 +25,8 @@ _SPAN_SHARE, _LEVEL_SHARE = 1 / 1000, 1 / 8
 
 def tabulate(x: Traced, function: Function, given: QuantParams, wanted: QuantParams) -> Traced:
     """`function(x)`, where `x` is dequantized from `given`, and the result is about to be rounded to `wanted`."""
+    if given.storage.bits == 16 and given.storage.max - given.zero_point < _ENTRIES:
+        raise op_error(x.trace.anchor, f"reads int16 with zero point {given.zero_point}; a table needs one near 0")
     inputs = _levels(given)
     with np.errstate(all="ignore"):
         outputs = function(inputs).astype(np.float64)
