@@ -1,4 +1,4 @@
-"""From statistics to an integer model.
+"""The main passes.
 
 One pass a module: IR in, IR out. `PASSES` gives the order in which the main ones run.
 """

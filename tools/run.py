@@ -20,7 +20,7 @@ def make_parser() -> Parser:
     add(
         "--runtime",
         choices=["xnnpack", "builtin", "micro"],
-        help="run the model on this (default: give the IR's mathematical meaning)",
+        help="run the model on this (default: simulate the quantized types in float)",
     )
     return parser
 

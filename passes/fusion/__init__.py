@@ -1,3 +1,3 @@
-"""Moves quantize and dequantize ops into and out of the ops beside them."""
+"""Quantize and dequantize pairs."""
 
 PASSES = ("decompose-hybrid-quantization", "post-quantize-remove-qdq")

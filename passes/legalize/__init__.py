@@ -1,3 +1,3 @@
-"""Rewrites into ops that a target has integer kernels for."""
+"""Legalization for integer kernels."""
 
 PASSES = ("expand-for-integer", "lower-to-levels", "lower-to-lookup", "recover-slice-updates")

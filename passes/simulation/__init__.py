@@ -1,3 +1,6 @@
-"""What a module means: its quantized types as float arithmetic, its results on data, and whether a pass keeps them."""
+"""Simulating quantization.
+
+A module's quantized types as float arithmetic, its results on data, and whether a pass keeps them.
+"""
 
 PASSES = ("quantize-state", "simulate-quantization")

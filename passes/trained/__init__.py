@@ -1,4 +1,4 @@
-"""Models trained with quantization, whose scales are annotated and not measured.
+"""Quantization-aware training, where scales are annotated and not calibrated.
 
 In order: -lower-quant-annotations, -propagate-qsv, -bias-quantizer, -fuse-qdq, -modify-io-nodes.
 """
