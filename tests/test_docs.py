@@ -1,7 +1,7 @@
 """The manual's examples run, and its generated pages are up to date.
 
 A page's `sh` and `python` blocks run in order, in one folder. A block with a `title` is saved as that file. A `console`
-block is not run: it installs something, or shows output.
+block installs something or shows output, so it is not run, except for what follows `pip install . &&`.
 """
 
 import os
@@ -18,11 +18,12 @@ import pytest
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r'^```(\w+)(?: title="(.+?)")?\n(.*?)^```', re.DOTALL | re.MULTILINE)
+INSTALL = re.compile(r"```console\n.*pip install \. &&")
 RUNNERS = {"sh": ["bash", "-eo", "pipefail", "-c"], "python": [sys.executable, "-c"]}
 
 
 def blocks(page):
-    found = BLOCK.findall(page.read_text(encoding="utf-8"))
+    found = BLOCK.findall(INSTALL.sub("```sh\n", page.read_text(encoding="utf-8")))
     return [(kind, title, text) for kind, title, text in found if title or kind in RUNNERS or "// RUN:" in text]
 
 
@@ -40,10 +41,17 @@ def test_examples_run(page, tmp_path):
             assert run.returncode == 0, text + run.stdout + run.stderr
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def anchors(page):
+    headings = re.findall(r"(?m)^#+ (.+)", page.read_text(encoding="utf-8"))
+    return [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+
+
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text(encoding="utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for name, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", page.read_text(encoding="utf-8")):
+        target = page.parent / name if name else page
+        assert target.exists()
+        assert not anchor or anchor in anchors(target)
 
 
 def test_generated_pages_are_up_to_date():
