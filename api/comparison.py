@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from xdsl.dialects.builtin import ModuleOp
 
-from qopt.api.quantization import Model, source_of, tokenizer_of
+from qopt.api.quantization import Model, driving_of, source_of
 from qopt.api.threads import one_blas_thread
 from qopt.compare.comparer import compare_models
 from qopt.compare.driven import compare_driven
@@ -59,7 +59,8 @@ def compare(
         raise QoptError(f"there is no runtime '{runtime}'; choose from {', '.join(RUNTIME_NAMES)}")
     reference, _ = _load(original, "first model")
     objective = Objective(metric=find_metric(metric), target=metric_target, outputs=metric_output)
-    if driving := Driving.of(reference, data, state or {}, driver, tokenizer_of(original, tokenizer)):
+    driving, data = driving_of(original, reference, data, state or {}, driver, tokenizer)
+    if driving:
         return _compare_driven(reference, quantized, driving, runtime or "xnnpack", objective, progress)
     is_float = not quantized_op(reference) and not any(isinstance(op, AffineOp) for op in reference.walk())
     if not is_float:

@@ -2,8 +2,9 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
@@ -15,7 +16,7 @@ from qopt.formats import files
 from qopt.formats.destinations import check_destinations
 from qopt.formats.firmware import firmware_paths
 from qopt.formats.flatbuffer import read_model
-from qopt.passes.staging.job import Driving
+from qopt.passes.staging.job import Driving, is_driven
 from qopt.runtime.data import Data
 from qopt.runtime.progress import Progress
 from qopt.runtime.scripts import Driver
@@ -86,10 +87,12 @@ def quantize(
     stages = None if dump_ir is None else _Stages(Path(dump_ir), [model, output])
     source, name = source_of(model, "model")
     module, size = files.to_module(source, name), len(source)
-    driving = Driving.of(module, data, options.get("state", {}), driver, tokenizer_of(model, tokenizer))
+    driving, data = driving_of(model, module, data, options.get("state") or {}, driver, tokenizer)
     settled = with_defaults(options, module, size, driving is not None, device)
     chosen = Options(**settled, target=device.name)
     _check_needs(chosen, data, output)
+    if chosen.max_size and not chosen.needs_data and not driving:
+        raise QoptError("with float activations, --max-size is for a language model with tokens, or one with a driver")
     if stages:
         stages.add("imported", module)
     on_stage = stages and stages.add
@@ -99,14 +102,21 @@ def quantize(
             from qopt.search.dynamic.driven import DrivenQuantizer
 
             result = Quantized(*DrivenQuantizer(module, driving, chosen, workers, meter).run(size, on_stage))
-        elif data is not None and chosen.needs_data:
+        elif data is None:
+            from qopt.search.weights_only import compress
+
+            reload = partial(files.to_module, source, name)
+            result = Quantized(*compress(module, size, reload, chosen, workers, on_stage))
+        elif chosen.needs_data:
             from qopt.search.quantizer import calibrate_and_quantize
 
             result = Quantized(*calibrate_and_quantize(module, size, data, chosen, workers, meter, on_stage))
         else:
-            from qopt.search.weights_only import compress
+            from qopt.search.dynamic.stepped import compress_on_steps
 
-            result = Quantized(*compress(module, size, data, chosen, workers, meter, on_stage))
+            result = Quantized(*compress_on_steps(module, size, data, chosen, workers, meter, on_stage))
+    if not chosen.needs_data:
+        _check_operators(result.summary.operators, device)
     if stages:
         stages.write()
     if output is not None:
@@ -125,11 +135,29 @@ def _check_needs(options: Options, data: Data | None, output: files.Path | None)
         check_firmware_target(options.device if options.needs_data else None)
 
 
-def tokenizer_of(model: object, given: files.Path | None) -> Path | None:
-    """By default it lies beside the model."""
-    if given is not None:
-        return Path(given)
-    return Path(model).with_name("tokenizer.json") if isinstance(model, str | os.PathLike) else None
+def _check_operators(used: list[str], target: Target) -> None:
+    """With float activations, no op is rewritten to suit the target."""
+    if target.operators is not None and (others := sorted(set(used) - target.operators)):
+        raise QoptError(f"nothing was written, as the model needs {', '.join(others)}; add them to --operators")
+
+
+def driving_of(
+    model: object,
+    module: ModuleOp,
+    data: Any,
+    state: Mapping[str, str],
+    driver: Driver | None,
+    tokenizer: files.Path | None,
+) -> tuple[Driving | None, Any]:
+    """How to run the model, unless its data is steps for its inputs; and the data, none of it used up."""
+    has_driver, data = is_driven(module, data, driver)
+    if tokenizer is not None and (driver or not has_driver):
+        raise QoptError("--tokenizer is for a language model whose --data is text; leave it out")
+    if tokenizer is not None and not Path(tokenizer).is_file():
+        raise QoptError("there is no such file; give the model's tokenizer.json", place=str(tokenizer))
+    if tokenizer is None and isinstance(model, str | os.PathLike):
+        tokenizer = Path(model).with_name("tokenizer.json")
+    return Driving(data, state, driver, Path(tokenizer) if tokenizer else None) if has_driver else None, data
 
 
 def _target_name(target: str | Target, operators: Iterable[str] | None) -> str:

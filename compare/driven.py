@@ -12,16 +12,18 @@ from qopt.compare.report import Comparison, Depth, OutputError
 from qopt.dialects.errors import QoptError
 from qopt.dialects.tensors import shape_of
 from qopt.dialects.tfl import interface
+from qopt.formats.files import save_in
 from qopt.passes.analysis.flow import entry_functions
 from qopt.passes.calibration.schedule import has_variables
 from qopt.passes.staging.cuts import bottlenecks
 from qopt.passes.staging.job import DrivenJob, Driving, mark_pairs, open_driven_job, signatures_of
 from qopt.passes.staging.stages import Stages
-from qopt.passes.staging.sweep import Sweep, Wanted, model_file
+from qopt.passes.staging.sweep import Sweep, Wanted
 from qopt.passes.support import edit
 from qopt.runtime.judging import Prediction, TokenReport, judge
 from qopt.runtime.objective import Objective, decibels, energies, relative_error
 from qopt.runtime.progress import Progress
+from qopt.runtime.scripts import Script
 from qopt.runtime.verdicts import MetricReport
 from qopt.runtime.workers import Workers
 from qopt.targets.target import Runtime
@@ -45,7 +47,7 @@ def compare_driven(
     """`path` is the file that `quantized` came from, if it can be run as it is."""
     if runtime == "micro":
         raise QoptError("TFLite Micro runs only one signature; use --runtime xnnpack or builtin")
-    job = open_driven_job(original, driving, _MOST_TOKENS, _MOST_DECODED)
+    job = open_driven_job(original, driving, _MOST_TOKENS, _MOST_DECODED, holds_out=False)
     scripts = list(filter(job.is_scored, job.scripts))
     if not scripts:
         raise QoptError("the models gave no output on this data, so there is nothing to compare")
@@ -59,22 +61,11 @@ def compare_driven(
     exact = Sweep(stages, [], scripts, Wanted([*job.scored, *layers.values()]), workers, progress)
     references = {output: exact.files_of(output) for output in job.scored}
     arguments = runtime, has_variables(quantized), scripts, references, objective
-    judgement = workers.run(judge, path or model_file(quantized, workers), *arguments)
+    judgement = workers.run(judge, path or save_in(workers.folder, quantized), *arguments)
 
-    depths = []
-    if layers:
-        mark_pairs(quantized, job.pairs)
-        sample, wanted = scripts[:_SCRIPTS_BY_LAYER], Wanted([others[key] for key in layers])
-        stages = Stages(quantized, sample)
-        progress.start("comparing layers", len(stages))
-        rounded, names = Sweep(stages, [], sample, wanted, workers, progress, runtime), readable([k[1] for k in layers])
-        for key, value in layers.items():
-            pairs = [
-                pair for pair in zip(exact.files_of(value), rounded.files_of(others[key]), strict=False) if all(pair)
-            ]
-            sums = np.sum([energies(*(np.load(str(file)) for file in pair)) for pair in pairs] or [(0, 0)], 0)
-            depths.append(Depth(names[key[1]], key[1], decibels(relative_error(*sums))))
-    else:
+    mark_pairs(quantized, job.pairs)
+    depths = _depths(exact, layers, quantized, scripts[:_SCRIPTS_BY_LAYER], runtime, workers, progress)
+    if not depths:
         notes.append("the models' tensors have different names, so the error cannot be shown by layer")
 
     verdicts, types = judgement.verdicts(objective), _output_types(quantized)
@@ -82,15 +73,39 @@ def compare_driven(
         OutputError(name, types[name], each.sqnr_db, judgement.largest(name), None, [])
         for name, each in verdicts.items()
     ]
-    report = Comparison(
-        runtime, len(scripts), sum(map(len, scripts)), min(each.sqnr_db for each in outputs), outputs, [], []
-    )
+    worst = min(each.sqnr_db for each in outputs)
+    report = Comparison(runtime, len(scripts), sum(map(len, scripts)), worst, outputs, [], [])
     report.depths, report.notes = depths, notes
     if judgement.predictions:
         report.tokens, report.positions = TokenReport.of(judgement.predictions), _by_position(judgement.predictions)
     if objective.metric:
         report.metric = MetricReport.of(objective.metric, verdicts, {name: name for name in verdicts})
     return report
+
+
+def _depths(
+    exact: Sweep,
+    layers: _Layers,
+    quantized: ModuleOp,
+    scripts: list[Script],
+    runtime: Runtime,
+    workers: Workers,
+    progress: Progress,
+) -> list[Depth]:
+    """The error in each of the first model's `layers`, which `exact` has saved."""
+    if not layers:
+        return []
+    stages, twins = Stages(quantized, scripts), _named_results(quantized)
+    progress.start("comparing layers", len(stages))
+    rounded = Sweep(stages, [], scripts, Wanted([twins[key] for key in layers]), workers, progress, runtime)
+    depths, short_names = [], readable([name for _, name, _ in layers])
+    for key, value in layers.items():
+        sums = np.zeros(2)
+        for wanted, got in zip(exact.files_of(value), rounded.files_of(twins[key]), strict=False):
+            if wanted and got:
+                sums += energies(np.load(wanted), np.load(got))
+        depths.append(Depth(short_names[key[1]], key[1], decibels(relative_error(*sums))))
+    return depths
 
 
 def _check_interfaces(job: DrivenJob, quantized: ModuleOp) -> Iterator[str]:

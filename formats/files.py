@@ -129,6 +129,13 @@ def save(module: ModuleOp, path: Path, *, generic: bool = False, debuginfo: bool
     write(path, serialize(module, path, generic=generic, debuginfo=debuginfo))
 
 
+def save_in(folder: Path, module: ModuleOp) -> str:
+    """Gives the path of a new `.tflite` file. Other processes can map that, where bytes would be copied to each."""
+    path = os.path.join(folder, f"{os.urandom(6).hex()}.tflite")
+    save(module, path)
+    return path
+
+
 def write(path: Path, chunks: Iterable[Buffer]) -> None:
     """Writes a file whole or not at all. Standard output (`-`), pipes and devices are written directly."""
     if path == STANDARD_STREAM:

@@ -60,9 +60,8 @@ class Judgement:
     predictions: list[Prediction] = field(default_factory=list)
 
     def add(self, name: str, wanted: np.ndarray, got: np.ndarray, objective: Objective) -> None:
-        self.sums[name] = self.sums.get(name, 0) + objective.measure(
-            name, wanted, got, objective.baseline(name, wanted)
-        )
+        sums = objective.measure(name, wanted, got, objective.baseline(name, wanted))
+        self.sums[name] = self.sums.get(name, 0) + sums
         self.peaks[name] = float(np.abs(got - wanted).max(initial=self.peaks.get(name, 0)))
 
     def verdicts(self, objective: Objective) -> dict[str, Verdict]:
@@ -100,5 +99,9 @@ def judge(
 
 def _predictions(wanted: np.ndarray, got: np.ndarray, positions: list[int]) -> list[Prediction]:
     wanted, got = (logits.reshape(-1, 1, logits.shape[-1]) for logits in (wanted, got))
-    rows = zip(positions if len(positions) == len(wanted) else range(len(wanted)), wanted, got, strict=True)
-    return [Prediction(at, float(Divergence().measure(p, q)[0]), bool(TopOne().measure(p, q)[0])) for at, p, q in rows]
+    is_placed = positions and len(wanted) % len(positions) == 0
+    places = np.repeat(positions, len(wanted) // len(positions)).tolist() if is_placed else range(len(wanted))
+    return [
+        Prediction(place, float(Divergence().measure(p, q)[0]), bool(TopOne().measure(p, q)[0]))
+        for place, p, q in zip(places, wanted, got, strict=True)
+    ]

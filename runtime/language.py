@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from math import prod
 from typing import NamedTuple
 
 import numpy as np
@@ -10,14 +11,18 @@ from qopt.dialects.errors import QoptError
 from qopt.runtime.ports import Entry, Port
 from qopt.runtime.scripts import Output, Script, Session
 
-_ROLES = {"tokens": "tokens|token_ids|input_ids", "positions": "input_pos|positions?|position_ids", "mask": ".*mask.*"}
+TOKEN_NAMES = "tokens", "token_ids", "input_ids"
+_ROLES = {"tokens": "|".join(TOKEN_NAMES), "positions": "input_pos|positions?|position_ids", "mask": ".*mask.*"}
 _MASKED = -1e9
+_LEAST_DECODED = 8
 
 
 class Prompt(NamedTuple):
     tokens: np.ndarray
+    """One sequence, or a batch of them."""
     decoded: int
     """How many tokens are decoded one by one, at most. Those before them are prefilled."""
+    may_prefill: bool = True
 
 
 def is_language_model(entries: list[Entry]) -> bool:
@@ -52,6 +57,7 @@ class Generation:
         prefills = [entry for entry in entries if (entry.key or "").startswith("prefill")]
         self._prefills = {_length(entry): entry for entry in prefills if not self._unknown_inputs(entry)}
         self._prefills.pop(0, None)
+        self.batch = next(prod(port.shape) for port in decoder.inputs if _role(port) == "tokens")
         masks = [port.shape[-1] for port in decoder.inputs if _role(port) == "mask" and port.name not in pairs]
         self.context = min(masks, default=cache_length)
         """How many tokens the model has room for, if there is a limit."""
@@ -63,25 +69,28 @@ class Generation:
     def __call__(self, session: Session, prompt: Prompt) -> None:
         position = 0
         for length in self._prefill_lengths(prompt):
-            self._run(session, self._prefills[length], prompt.tokens[position : position + length], position)
+            self._run(session, self._prefills[length], prompt.tokens[..., position : position + length], position)
             position += length
         for at in range(position, position + self.decoded(prompt)):
-            self._run(session, self._decoder, prompt.tokens[at : at + 1], at)
+            self._run(session, self._decoder, prompt.tokens[..., at : at + 1], at)
 
     def decoded(self, prompt: Prompt) -> int:
         """How many tokens really are."""
-        return min(prompt.decoded, len(prompt.tokens) - sum(self._prefill_lengths(prompt)))
+        return min(prompt.decoded, prompt.tokens.shape[-1] - sum(self._prefill_lengths(prompt)))
 
     def _prefill_lengths(self, prompt: Prompt) -> list[int]:
-        room, lengths = len(prompt.tokens) - prompt.decoded, []
-        if room < self.shortest_prefill <= len(prompt.tokens) - prompt.decoded // 4:
+        if not prompt.may_prefill:
+            return []
+        count, lengths = prompt.tokens.shape[-1], []
+        room = count - prompt.decoded
+        if room < self.shortest_prefill <= count - _LEAST_DECODED:
             return [self.shortest_prefill]  # Decoding fewer is worth it, to see the cache handed over.
         for length in sorted(self._prefills, reverse=True):
             lengths += [length] * ((room - sum(lengths)) // length)
         return lengths
 
     def _run(self, session: Session, entry: Entry, tokens: np.ndarray, start: int) -> None:
-        positions, inputs = np.arange(start, start + len(tokens)), {}
+        positions, inputs = np.arange(start, start + tokens.shape[-1]), {}
         for port in entry.inputs:
             if port.name in self._pairs:
                 continue
@@ -92,7 +101,11 @@ class Generation:
                 values = positions if port.shape[-1:] == positions.shape else start
             else:
                 values = tokens
-            inputs[port.name] = np.broadcast_to(values, port.shape)
+            try:
+                inputs[port.name] = np.broadcast_to(values, port.shape)
+            except ValueError:
+                message = f"input '{port.name}' of '{entry.key}' is {list(port.shape)}, which its tokens do not fill"
+                raise QoptError(f"{message}; give a driver from Python") from None
         session.run(entry.key or "", **inputs)
 
     def _unknown_inputs(self, entry: Entry) -> list[str]:

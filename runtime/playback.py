@@ -94,6 +94,20 @@ class Player:
                     signature.run()
 
 
+def run_file_on_blanks(path: str, runtime: Runtime) -> None:
+    """Runs a model's first subgraph, and that of each signature, once on zeros."""
+    with guarded(runtime):
+        interpreter = load_interpreter(path, runtime)
+        interpreter.allocate_tensors()
+        for port in ports_of(interpreter.get_input_details()):
+            interpreter.set_tensor(port.index, np.zeros(port.shape, port.dtype))
+        interpreter.invoke()
+        for key in interpreter.get_signature_list():
+            run = interpreter.get_signature_runner(key)
+            if run._subgraph_index:
+                run(**{port.name: np.zeros(port.shape, port.dtype) for port in _named_ports(run.get_input_details())})
+
+
 def _named_ports(details: dict[str, Any]) -> list[Port]:
     return [port._replace(name=name) for name, port in zip(details, ports_of(list(details.values())), strict=True)]
 

@@ -1,7 +1,9 @@
-"""A language model's data: sequences of tokens, from arrays or from text, cut into the prompts that are run."""
+"""A language model's data: sequences of tokens, from arrays or from text."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import chain, islice
+from numbers import Number
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,10 +12,12 @@ import numpy as np
 from qopt.dialects.errors import QoptError
 from qopt.formats import files
 from qopt.runtime.array_files import SUFFIXES, open_arrays
-from qopt.runtime.language import Generation, Prompt
+from qopt.runtime.language import TOKEN_NAMES
 
 _TEXT_SUFFIXES = (".txt", ".md", ".text")
-_DECODED_AT_ONCE, _LEAST_PROMPTS, _USUAL_LENGTH = 64, 16, 512
+# What Hugging Face's tokenizers give beside the tokens.
+_PADDING, _EXTRAS = "attention_mask", {"attention_mask", "labels", "special_tokens_mask", "token_type_ids"}
+_MOST_STREAMED, _MOST_CHARACTERS, _EXCERPT = 1 << 14, 1 << 21, 1 << 14
 
 
 class Tokens(NamedTuple):
@@ -22,29 +26,35 @@ class Tokens(NamedTuple):
     """What every prompt has to begin with, if anything. The sequences are without it."""
 
 
-def holds_tokens(data: Any) -> bool:
-    """Whether this is text or sequences of tokens, as opposed to arrays of steps for a model's inputs."""
+def peek(data: Any) -> tuple[bool, Any]:
+    """Whether this is text or tokens, as opposed to steps for a model's inputs; and the data, none of it used up."""
     if isinstance(data, str | os.PathLike):
         paths = _paths(Path(data))
         if not paths or paths[0].suffix.lower() in _TEXT_SUFFIXES:
-            return True
+            return True, data
         with open_arrays(paths[0]) as arrays:
-            return [len(array.shape) <= 2 for array in arrays.values()] == [True]
-    first = data[0] if isinstance(data, list | tuple) and data else data
-    if isinstance(first, Mapping):
-        return first is data and [np.ndim(array) <= 2 for array in first.values()] == [True]
-    return not callable(first) and not isinstance(first, Iterator) and np.ndim(first) <= (2 if first is data else 1)
+            return _are_tokens(arrays), data
+    data = data() if callable(data) else data
+    if not _is_stream(data):
+        return _are_tokens(data), data
+    rest = iter(data)
+    first = list(islice(rest, 1))
+    return all(map(_are_tokens, first)), data if isinstance(data, list | tuple) else chain(first, rest)
 
 
 def read_tokens(data: Any, tokenizer: Path | None, vocabulary: int) -> Tokens:
-    """`data` is a file or a folder, an array, or a list of arrays, or of strings that are texts."""
-    items = list(_items(data))
-    texts = [item for item, _ in items if isinstance(item, str)]
-    sequences = [row for item, place in items if not isinstance(item, str) for row in _rows(item, place, vocabulary)]
+    """`data` is a file or a folder, an array, a tokenizer's dictionary, or an iterable of those or of texts."""
+    texts, sequences = [], []
+    for item, place in _items(data):
+        if isinstance(item, str):
+            texts.append(item)
+        else:
+            sequences += _checked(_rows(item, place), place, vocabulary)
     start = np.zeros(0, np.int32)
-    if texts:
-        encoded, start = _encoded(texts, tokenizer)
-        sequences += [row for tokens in encoded for row in _rows(tokens, str(tokenizer), vocabulary)]
+    if any(texts):
+        encoded, start = _encoded(_excerpts(texts), tokenizer)
+        _checked([start], str(tokenizer), vocabulary)
+        sequences += _checked(encoded, str(tokenizer), vocabulary)
     elif len(sequences) > 2 and len({int(row[0]) for row in sequences}) == 1:
         sequences, start = [row[1:] for row in sequences], sequences[0][:1]
     if not sum(map(len, sequences)):
@@ -52,47 +62,22 @@ def read_tokens(data: Any, tokenizer: Path | None, vocabulary: int) -> Tokens:
     return Tokens(sequences, start)
 
 
-def prompts(tokens: Tokens, generation: Generation, most_tokens: int, decoded: int) -> list[Prompt]:
-    """Prompts from all over the data, in which `decoded` tokens are decoded if there are as many.
-
-    The rest are only prefilled, which is far quicker, and are joined to fill the cache, so that all of it is seen.
-    """
-    pieces = _pieces(tokens, generation)
-    chosen = _spread(pieces, max(most_tokens // len(pieces[0]), _LEAST_PROMPTS))
-    share = max(generation.decoded(Prompt(chosen[0], _DECODED_AT_ONCE)), 1)
-    count = -(-decoded // share) if generation.shortest_prefill else len(chosen)
-    stepped = set(_spread(list(range(len(chosen))), count))
-    found = [Prompt(piece, _DECODED_AT_ONCE) for number, piece in enumerate(chosen) if number in stepped]
-    rest = [piece[len(tokens.start) :] for number, piece in enumerate(chosen) if number not in stepped]
-    length = generation.context or len(pieces[0])
-    return found + [Prompt(piece, 0) for piece in _cut(_joined(rest), length, tokens.start)]
+def _is_stream(data: Any) -> bool:
+    return isinstance(data, Iterable) and not isinstance(data, Mapping | str | bytes) and not hasattr(data, "shape")
 
 
-def _pieces(tokens: Tokens, generation: Generation) -> list[np.ndarray]:
-    """The sequences, longest first. Those too short to prefill are joined, and a few long ones are cut to make many."""
-    context = generation.context or _USUAL_LENGTH
-    least = min(generation.shortest_prefill + _DECODED_AT_ONCE, context)
-    is_whole = [len(row) + len(tokens.start) >= least for row in tokens.sequences]
-    whole = [row for row, keep in zip(tokens.sequences, is_whole, strict=True) if keep]
-    short = _joined([row for row, keep in zip(tokens.sequences, is_whole, strict=True) if not keep])
-    total = sum(len(row) + len(tokens.start) for row in tokens.sequences)
-    length = min(max(total // _LEAST_PROMPTS, least), context, max(least, _USUAL_LENGTH))
-    pieces = [piece for row in whole for piece in _cut(row, length, tokens.start)] + _cut(short, least, tokens.start)
-    return [piece for piece in pieces if len(piece) >= least] or sorted(pieces, key=len, reverse=True)
+def _token_key(arrays: Mapping[Any, Any]) -> list[Any]:
+    """The name of the tokens, in a list that is empty if there are arrays for other inputs."""
+    names = [name for name in arrays if name not in _EXTRAS]
+    return names if len(names) == 1 and (len(arrays) == 1 or names[0] in TOKEN_NAMES) else []
 
 
-def _joined(rows: list[np.ndarray]) -> np.ndarray:
-    return np.concatenate([np.zeros(0, np.int32), *rows])
-
-
-def _cut(row: np.ndarray, length: int, start: np.ndarray) -> list[np.ndarray]:
-    room = max(length - len(start), 1)
-    return [np.concatenate([start, row[at : at + room]]) for at in range(0, len(row), room)]
-
-
-def _spread(items: list[Any], count: int) -> list[Any]:
-    count = min(count, len(items))
-    return [items[number * len(items) // count] for number in range(count)]
+def _are_tokens(item: Any) -> bool:
+    """Steps for an input of one token are [steps, 1, 1], or have more axes."""
+    if isinstance(item, Mapping):
+        return not item or any(_are_tokens(item[name]) for name in _token_key(item))
+    shape = getattr(item, "shape", ())
+    return len(shape) <= 2 or (len(shape) == 3 and shape[1] == 1 < shape[2])
 
 
 def _paths(path: Path) -> list[Path]:
@@ -103,34 +88,61 @@ def _paths(path: Path) -> list[Path]:
 
 
 def _items(data: Any) -> Iterator[tuple[Any, str | None]]:
-    """Each text or array, with the file that it is from."""
+    """Each text or group of sequences, with the file that it is from."""
     if isinstance(data, str | os.PathLike):
         for path in _paths(Path(data)):
             if path.suffix.lower() in _TEXT_SUFFIXES:
                 yield files.read_text(path), str(path)
                 continue
             with open_arrays(path) as arrays:
-                yield from ((array.take(array.shape), str(path)) for array in arrays.values())
-    elif isinstance(data, Mapping):
-        yield from ((array, None) for array in data.values())
-    elif not isinstance(data, list | tuple) or (data and isinstance(data[0], int)):
-        yield data, None
+                yield {name: array.take(array.shape) for name, array in arrays.items()}, str(path)
+    elif _is_stream(data):
+        items = data if isinstance(data, list | tuple) else list(islice(data, _MOST_STREAMED))  # It may never end.
+        is_one_sequence = bool(items) and isinstance(items[0], Number)
+        yield from ((item, None) for item in ([items] if is_one_sequence else items))
     else:
-        yield from ((item, None) for item in data)
+        yield data, None
 
 
-def _rows(item: Any, place: str | None, vocabulary: int) -> list[np.ndarray]:
+def _rows(item: Any, place: str | None) -> list[np.ndarray]:
+    """The sequences in an array or in nested lists, or those of a tokenizer's dictionary without their padding."""
+    if isinstance(item, Mapping):
+        if not _token_key(item):
+            raise QoptError("it is not clear which array has the tokens; give one, or name it input_ids", place=place)
+        rows = _rows(item[_token_key(item)[0]], place)
+        if _PADDING not in item:
+            return rows
+        masks = _rows(item[_PADDING], place)
+        if list(map(len, masks)) != list(map(len, rows)):
+            raise QoptError(f"the tokens and their {_PADDING} differ in shape; save both from one call", place=place)
+        return [row[mask != 0] for row, mask in zip(rows, masks, strict=True)]
+    if isinstance(item, list | tuple) and not all(isinstance(each, Number) for each in item):
+        return [row for each in item for row in _rows(each, place)]
     array = np.asarray(item)
     if not array.size:
         return []
-    if array.dtype.kind not in "iu" or array.ndim not in (1, 2):
+    if array.dtype.kind not in "iub" or not array.ndim:
         message = f"tokens are integers, as [sequences, tokens], but this is {array.dtype}{list(array.shape)}"
         raise QoptError(f"{message}; save the tokenizer's output, or give text", place=place)
-    if array.min() < 0 or array.max() >= vocabulary:
-        token = array.min() if array.min() < 0 else array.max()
-        message = f"there is a token {token}, but the model's are from 0 to {vocabulary - 1}; use its own tokenizer"
-        raise QoptError(message, place=place)
-    return list(np.atleast_2d(array).astype(np.int32, copy=False))
+    return [array.ravel()] if array.shape[-1] == 1 else list(array.reshape(-1, array.shape[-1]))
+
+
+def _checked(rows: list[np.ndarray], place: str | None, vocabulary: int) -> list[np.ndarray]:
+    """Those that are not empty."""
+    rows = [row for row in rows if row.size]
+    for token in (int(end) for row in rows for end in (row.min(), row.max())):
+        if not 0 <= token < vocabulary:
+            message = f"there is a token {token}, but the model's are from 0 to {vocabulary - 1}; use its own tokenizer"
+            raise QoptError(message, place=place)
+    return [row.astype(np.int32, copy=False) for row in rows]
+
+
+def _excerpts(texts: list[str]) -> list[str]:
+    """Of a large corpus, parts from all over, as encoding all of it would take gigabytes."""
+    stride = sum(map(len, texts)) // _MOST_CHARACTERS
+    if stride < 2:
+        return texts
+    return [text[at : at + _EXCERPT] for text in texts for at in range(0, len(text), _EXCERPT)][::stride]
 
 
 def _encoded(texts: list[str], path: Path | None) -> tuple[list[np.ndarray], np.ndarray]:

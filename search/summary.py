@@ -167,7 +167,7 @@ class Summary:
         if self.tokens:
             where = f"on {self.tokens.tokens:,} held-out tokens, on {RUNTIME_NAMES[self.runtimes[0]]}"
             rows = [("accuracy", f"{self.tokens} {where}")]
-            return [*rows, ("metric", str(self.metric))] if self.metric else rows
+            return [*rows, ("metric", str(self.metric or f"{self.sqnr_db:.1f} dB signal to error"))]
         steps = f"{self.steps:,}" if self.scored_steps == self.steps else f"{self.scored_steps:,} of {self.steps:,}"
         data = f"{steps} steps in {self.sequences:,} sequence{'' if self.sequences == 1 else 's'}"
         runtimes = " and ".join(RUNTIME_NAMES[runtime] for runtime in self.runtimes)

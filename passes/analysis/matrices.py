@@ -7,7 +7,7 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
 from qopt.dialects.tensors import static_shape
-from qopt.dialects.tfl import EmbeddingLookupOp, FullyConnectedOp, interface
+from qopt.dialects.tfl import DequantizeOp, EmbeddingLookupOp, FullyConnectedOp, constant_value, interface
 from qopt.dialects.traits import DynamicRange, trait
 from qopt.passes.analysis.flow import entry_functions
 from qopt.passes.analysis.layers import channels
@@ -21,6 +21,7 @@ _LEAST_ELEMENTS = 1024
 @dataclass(eq=False)
 class Matrix:
     values: np.ndarray
+    """As they are stored, in float32 or float16."""
     layers: list[Operation] = field(default_factory=list)
     """Those that multiply their input by it."""
     lookups: list[Operation] = field(default_factory=list)
@@ -65,10 +66,19 @@ def inputs_of(group: list[Matrix]) -> list[SSAValue]:
     return list(dict.fromkeys(layer.operands[0] for matrix in group for layer in matrix.layers))
 
 
+def stored_floats(value: SSAValue) -> np.ndarray | None:
+    """Those of a float32 constant, or of a float16 one that is widened when the model runs."""
+    op = edit.producer(value)
+    if not isinstance(op, DequantizeOp):
+        return float_values(value)
+    halves = constant_value(op.input)
+    return halves if halves is not None and halves.dtype == np.float16 else None
+
+
 def _matrix_of(op: Operation) -> np.ndarray | None:
     if not isinstance(op, FullyConnectedOp | EmbeddingLookupOp) or not trait(op, DynamicRange):
         return None
-    values = float_values(op.operands[1])
+    values = stored_floats(op.operands[1])
     if values is None or values.ndim != 2 or values.size < _LEAST_ELEMENTS or len(op.results) != 1:
         return None
     rows = op.operands[0] if isinstance(op, FullyConnectedOp) else op.results[0]

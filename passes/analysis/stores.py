@@ -103,10 +103,8 @@ def loop_states(module: ModuleOp) -> list[State]:
         ends.join(use, *values, *({edit.value_of(use)} & received))
     states = []
     for part in ends.parts():
-        reads, writes = (
-            [end for end in part if isinstance(end, SSAValue)],
-            [end for end in part if isinstance(end, Use)],
-        )
+        reads = [end for end in part if isinstance(end, SSAValue)]
+        writes = [end for end in part if isinstance(end, Use)]
         results = [value for value in reads if isinstance(edit.producer(value), WhileOp)]
         inside = _moved_on(value for value in reads if edit.producer(value) is None)
         is_read = any(not _copies(op) and not is_conduit(op) for value in inside for op in edit.users(value))

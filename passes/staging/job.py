@@ -19,9 +19,10 @@ from qopt.passes.analysis.states import STATE, find_states
 from qopt.passes.support import edit
 from qopt.runtime.language import Generation, gives_logits, is_language_model
 from qopt.runtime.ports import Entry, Port
+from qopt.runtime.prompts import ways_to_prompt
 from qopt.runtime.scripts import Driver, Output, Script, hand_overs, record
 from qopt.runtime.state_pairs import declared_pairs
-from qopt.runtime.tokens import holds_tokens, prompts, read_tokens
+from qopt.runtime.tokens import peek, read_tokens
 
 LEAST_JUDGED_TOKENS = 256
 _MOST_EXAMPLES, _HELD_OUT_SHARE = 64, 4
@@ -35,15 +36,16 @@ class Driving(NamedTuple):
     driver: Driver | None
     tokenizer: Path | None
 
-    @staticmethod
-    def of(
-        module: ModuleOp, data: Any, state: Mapping[str, str], driver: Driver | None, tokenizer: Path | None
-    ) -> "Driving | None":
-        """None if there is no driver, and this is not a language model with tokens or text."""
-        if driver and data is None:
-            raise QoptError("a driver needs examples to run the model on; give data")
-        is_driven = driver or (data is not None and is_language_model(signatures_of(module)) and holds_tokens(data))
-        return Driving(data, state, driver, tokenizer) if is_driven else None
+
+def is_driven(module: ModuleOp, data: Any, driver: Driver | None) -> tuple[bool, Any]:
+    """Whether there is a driver, or a language model with tokens or text; and the data, none of it used up."""
+    if driver is not None and not callable(driver):
+        raise QoptError(f"the driver is {driver!r}; give a function of a session and an example")
+    if driver and data is None:
+        raise QoptError("a driver needs examples to run the model on; give data")
+    if driver or data is None or not is_language_model(signatures_of(module)):
+        return driver is not None, data
+    return peek(data)
 
 
 class DrivenJob(NamedTuple):
@@ -56,6 +58,12 @@ class DrivenJob(NamedTuple):
     @property
     def predicts_tokens(self) -> bool:
         return any(gives_logits(name) for _, name in self.scored)
+
+    @property
+    def vocabularies(self) -> set[int]:
+        """How many tokens each output of logits chooses among."""
+        ports = [port for entry in self.entries for port in entry.outputs]
+        return {port.shape[-1] for port in ports if gives_logits(port.name) and port.shape}
 
     def predictions(self, script: Script) -> int:
         """How many rows of logits a script gives."""
@@ -70,41 +78,58 @@ class DrivenJob(NamedTuple):
     def is_scored(self, script: Script) -> bool:
         return not {call.signature for call in script}.isdisjoint(key for key, _ in self.scored)
 
-    def split(self) -> tuple[list[Script], list[Script]]:
-        """The scripts to calibrate on, and those that are held out: some from all over the data, and at most half."""
-        scored = [script for script in self.scripts if self.is_scored(script)]
+    def held_out(self) -> list[Script]:
+        """Some from all over the data, and at most half. None if that would be too few to judge by."""
+        scored = list(filter(self.is_scored, self.scripts))
         for count in range(max(len(scored) // _HELD_OUT_SHARE, 1), len(scored) // 2 + 1):
-            held_out = [scored[(2 * number + 1) * len(scored) // (2 * count)] for number in range(count)]
-            if not self.predicts_tokens or sum(map(self.predictions, held_out)) >= LEAST_JUDGED_TOKENS:
-                return [script for script in self.scripts if not any(script is held for held in held_out)], held_out
+            chosen = [scored[(2 * number + 1) * len(scored) // (2 * count)] for number in range(count)]
+            if not self.predicts_tokens or sum(map(self.predictions, chosen)) >= LEAST_JUDGED_TOKENS:
+                return chosen
+        return []
+
+    def split(self) -> tuple[list[Script], list[Script]]:
+        """The scripts to calibrate on, and those that are held out."""
+        if held_out := self.held_out():
+            return without(self.scripts, held_out), held_out
         if not self.predicts_tokens:
             raise QoptError("there is only one example, so none is left to judge the model on; give more")
         raise QoptError(
-            f"the data gives {sum(map(self.predictions, scored)):,} tokens to predict, and {LEAST_JUDGED_TOKENS} must "
-            "be held out to judge the model on, and as many be left to calibrate it; give a few thousand"
+            f"the data gives {sum(map(self.predictions, self.scripts)):,} tokens to predict, and {LEAST_JUDGED_TOKENS} "
+            "must be held out to judge the model on, and as many be left to calibrate it; give a few thousand"
         )
 
 
-def open_driven_job(module: ModuleOp, driving: Driving, most_tokens: int, decoded: int) -> DrivenJob:
+def without(scripts: list[Script], others: list[Script]) -> list[Script]:
+    return [script for script in scripts if not any(script is other for other in others)]
+
+
+def open_driven_job(
+    module: ModuleOp, driving: Driving, most_tokens: int, decoded: int, holds_out: bool = True
+) -> DrivenJob:
     """Also marks the state pairs of `module`. Of tokens, it takes `most_tokens`, and has `decoded` of them decoded."""
     entries = signatures_of(module)
     if not entries:
         raise QoptError("a driver calls signatures, and the model has none; convert it again with signatures")
     pairs = _namesakes(entries) | declared_pairs(entries, driving.state)
     mark_pairs(module, pairs)
+
+    def scripts_of(driver: Driver, examples: Iterable[Any]) -> list[Script]:
+        return [script for example in examples if (script := record(driver, example, entries, pairs))]
+
     if driving.driver:
         if isinstance(driving.data, str | Path | Mapping) or not isinstance(driving.data, Iterable):
             raise QoptError("with a driver, the data is a list of its examples; load them first")
-        examples = islice(driving.data, _MOST_EXAMPLES)
-        scripts = [script for example in examples if (script := record(driving.driver, example, entries, pairs))]
-        scored = _results(entries, scripts, pairs)
-    else:
-        generation = Generation(entries, pairs, _cache_length(module))
-        tokens = read_tokens(driving.data, driving.tokenizer, generation.vocabulary)
-        chosen = prompts(tokens, generation, most_tokens, decoded)
-        scripts = [script for prompt in chosen if (script := record(generation, prompt, entries, pairs))]
-        scored = [generation.logits]
-    return DrivenJob(entries, scripts, scored, pairs)
+        scripts = scripts_of(driving.driver, islice(driving.data, _MOST_EXAMPLES))
+        return DrivenJob(entries, scripts, _results(entries, scripts, pairs), pairs)
+
+    generation = Generation(entries, pairs, _cache_length(module))
+    tokens = read_tokens(driving.data, driving.tokenizer, generation.vocabulary)
+    job = DrivenJob(entries, [], [generation.logits], pairs)
+    for prompts in ways_to_prompt(tokens, generation, most_tokens, decoded):
+        job = job._replace(scripts=scripts_of(generation, prompts))
+        if not holds_out or job.held_out():
+            break
+    return job
 
 
 def signatures_of(module: ModuleOp) -> list[Entry]:
@@ -171,11 +196,9 @@ def _cache_length(module: ModuleOp) -> int | None:
     """The shortest axis along which a state is updated in part."""
     caches = {shape_of(value.type) for state in find_states(module) for value in state.reads}
     updates = [op for op in edit.ops_in(module) if isinstance(op, DynamicUpdateSliceOp)]
-    lengths = [
-        whole
-        for op in updates
-        if (shape := shape_of(op.operands[0].type)) in caches
-        for whole, part in zip(shape or (), shape_of(op.operands[1].type) or (), strict=False)
-        if part < whole
-    ]
+    lengths = []
+    for op in updates:
+        whole, part = (shape_of(value.type) or () for value in op.operands[:2])
+        if whole in caches:
+            lengths += [size for size, updated in zip(whole, part, strict=False) if updated < size]
     return min(lengths, default=None)

@@ -2,15 +2,13 @@
 
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence
-from tempfile import mkdtemp, mkstemp
+from tempfile import mkdtemp
 from typing import NamedTuple, TypeVar
 
 import numpy as np
-from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import SSAValue
 
-from qopt.formats import files
-from qopt.formats.flatbuffer import write_model
+from qopt.formats.files import save_in
 from qopt.numerics.moments import SavedMoments
 from qopt.passes.staging.stages import Stages
 from qopt.runtime.playback import Values
@@ -23,16 +21,7 @@ from qopt.targets.target import Runtime
 # Not the number of cores, as sums would then differ from machine to machine.
 _SHARES = 2
 
-
 Prepared = TypeVar("Prepared")
-
-
-def model_file(module: ModuleOp, workers: Workers) -> str:
-    """Workers map a file, where bytes would be copied to each."""
-    descriptor, path = mkstemp(".tflite", dir=workers.folder)
-    os.close(descriptor)
-    files.write(path, write_model(module))
-    return path
 
 
 def in_turn(count: int, prepare: Callable[[int], Prepared], start: Callable[[Prepared], Pending[None]]) -> None:
@@ -97,7 +86,7 @@ class Sweep:
             {output: self._numbers[value] for output, value in stage.taps.items() if value in self._numbers},
             {output: self._saved[item] for output, item in given.items() if item in self._saved},
         )
-        return model_file(stage.module, self._workers), watch, list(map(stage.part_of, self._scripts))
+        return save_in(self._workers.folder, stage.module), watch, list(map(stage.part_of, self._scripts))
 
     def _start(self, prepared: tuple[str, Watch, list[Script]]) -> Pending[None]:
         path, watch, scripts = prepared

@@ -1,28 +1,33 @@
 """`-compress-weights`: smaller weights for a model whose activations stay float."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, cast
 
 import numpy as np
 from xdsl.context import Context
 from xdsl.dialects.builtin import ModuleOp
-from xdsl.ir import Operation
+from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from qopt.dialects.quant import params_of
-from qopt.dialects.tfl import DepthwiseConv2DOp, QConstOp, QuantizeOp, TransposeConvOp
-from qopt.dialects.traits import Weighted, trait
+from qopt.dialects.tfl import ConstOp, DepthwiseConv2DOp, DequantizeOp, QConstOp, QuantizeOp, TransposeConvOp
+from qopt.dialects.traits import DynamicRange, Weighted, trait
+from qopt.formats import files
 from qopt.numerics.gptq import assumed_covariance
 from qopt.numerics.params import Storage
 from qopt.numerics.weights import quantize_weights
+from qopt.passes.analysis.matrices import stored_floats
 from qopt.passes.quantize import QuantizePass
 from qopt.passes.support import edit
-from qopt.passes.support.constants import float_values
+from qopt.passes.support.constants import float_values, quantized_constant
+from qopt.passes.support.keep_float import matching_ops
 from qopt.passes.support.tolerance import Tolerance
 from qopt.passes.weights.prepare_quantize_dynamic_range import PrepareQuantizeDynamicRangePass
+from qopt.targets.cost import elements
 
 # GPTQ takes far longer than rounding to nearest, and without data it gains least on large layers.
 _MOST_WEIGHTS, _MOST_COLUMNS = 1 << 20, 1 << 10
+_LEAST = PrepareQuantizeDynamicRangePass.min_elements_for_weights
 
 
 @dataclass(frozen=True)
@@ -31,6 +36,7 @@ class CompressWeightsPass(ModulePass):
 
     This is `-prepare-quantize-dynamic-range`, then better rounding, then `-quantize`. Integer weights are symmetric,
     with a scale for each output channel if the op can take that. Leaves alone integer weights of under 1024 elements.
+    Weights that are stored in float16 are quantized too.
     The result is for LiteRT: TFLite Micro refuses to load it, unless it would compute the same.
     """
 
@@ -54,14 +60,18 @@ class CompressWeightsPass(ModulePass):
         return Tolerance(constant_bits={"int8": 8, "int4": 4, "float16": 11}[self.weights])
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
+        if self.weights != "float16":
+            _widen_halves(op, set(matching_ops(op, self.keep_float)))
         given = set(_quantize_ops(op))
         PrepareQuantizeDynamicRangePass(
             enable_float16_quantization=self.weights == "float16",
             weight_number_of_bits=4 if self.weights == "int4" else 8,
             keep_float=self.keep_float,
         ).apply(ctx, op)
+        added = [new for new in _quantize_ops(op) if new not in given]
         if self.gptq:
-            _round_by_gptq([new for new in _quantize_ops(op) if new not in given and _feeds_only_layers(new)])
+            _round_by_gptq(list(filter(_feeds_only_layers, added)))
+        _round_to_nearest([new for new in added if new.parent])
         self._fusion().apply(ctx, op)
 
     def _fusion(self) -> QuantizePass:
@@ -72,6 +82,24 @@ class CompressWeightsPass(ModulePass):
         return QuantizePass(enable_weight_only_quantization=True, ops_blocklist=(TransposeConvOp.name,))
 
 
+def _widen_halves(module: ModuleOp, kept: set[Operation]) -> None:
+    """Large float16 weights become float32, which can be quantized. XNNPACK then needs their biases to be so too."""
+    for op in edit.ops_in(module):
+        roles = trait(op, DynamicRange)
+        if roles is None or op in kept:
+            continue
+        weights = [value for index, value in enumerate(op.operands) if index in roles.operands]
+        if any(edit.dequantized(value) is not None and elements(value) >= _LEAST for value in weights):
+            for value in op.operands:
+                _widen(value)
+
+
+def _widen(value: SSAValue) -> None:
+    op = edit.producer(value)
+    if type(op) is DequantizeOp and (halves := stored_floats(value)) is not None:
+        edit.substitute(op, ConstOp.of(halves.astype(np.float32), op.location))
+
+
 def _quantize_ops(module: ModuleOp) -> list[Operation]:
     return [op for op in edit.ops_in(module) if type(op) is QuantizeOp]
 
@@ -80,6 +108,20 @@ def _feeds_only_layers(quantize: Operation) -> bool:
     """Whether these are weights with a scale for each row, and all rows meet the same input."""
     layers = [layer for restore in edit.users(quantize.results[0]) for layer in edit.users(restore.results[0])]
     return all((roles := trait(layer, Weighted)) and roles.channel_axis == 0 for layer in layers)
+
+
+def _round_to_nearest(quantizes: list[Operation]) -> None:
+    """As `-quantize` would, but what signatures share is rounded once, and a mapped file's pages are let go."""
+    rounded: dict[tuple[object, ...], Operation] = {}
+    for op in quantizes:
+        source, qtype = cast(Operation, op.operands[0].owner), op.results[0].type
+        values = cast(np.ndarray, float_values(op.operands[0]))
+        if (key := (values.ctypes.data, values.strides, qtype)) not in rounded:
+            rounded[key] = quantized_constant(source, qtype)
+            files.release(values)
+        constant = rounded[key].clone()
+        constant.location, constant.attributes = source.location, dict(source.attributes)
+        edit.substitute(op, constant)
 
 
 def _round_by_gptq(quantizes: list[Operation]) -> None:

@@ -15,6 +15,7 @@ from qopt.dialects.quantfork import StatsOp
 from qopt.dialects.tensors import dense_from_bytes, is_absent, with_element_type
 from qopt.dialects.tfl import DequantizeOp, TflOp
 from qopt.dialects.traits import DynamicRange, trait
+from qopt.formats import files
 from qopt.numerics import ranges
 from qopt.numerics.blocks import without_repeats
 from qopt.numerics.params import Storage
@@ -101,6 +102,7 @@ class PrepareQuantizeDynamicRangePass(ModulePass):
             for constant, uses in plans:
                 if uses:
                     narrow(constant, cast(np.ndarray, float_values(constant)), uses)
+                files.release(float_values(constant))
             # LiteRT gathers the constants again unless each op that it changed takes asymmetric inputs.
             changed = [use.operation for _, uses in plans for use in uses]
             if self.enable_float16_quantization or not all(_ASYMMETRIC in user.properties for user in changed):

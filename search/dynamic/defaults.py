@@ -31,8 +31,14 @@ def with_defaults(
             "a language model, or one with a driver, cannot have integer activations, and so runs on LiteRT only; "
             f"use {_RECIPE} and no --target"
         )
+    if is_driven and (options.get("pin") or options.get("port") or options.get("io") == "uint8"):
+        raise QoptError(
+            "--pin, --port and --io uint8 need integer activations, which a language model, or one with a driver, "
+            "cannot have; choose widths with --weights, --max-size, --state-type and --keep-float"
+        )
     if "activations" not in options and (is_driven or "state_type" in options):
-        only_state = "state_type" in options and not options.keys() & {"weights", "max_size"}
+        has_integer_state = options.get("state_type") in ("int8", "int16")
+        only_state = has_integer_state and not options.keys() & {"weights", "max_size"}
         options = {"activations": "float" if only_state else "dynamic", "state_type": "int8"} | options
     if options.get("activations") == "float" and "state_type" in options and "max_size" not in options:
         options.setdefault("weights", "float32")

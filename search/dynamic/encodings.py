@@ -36,14 +36,20 @@ class Encoding(NamedTuple):
 INT8 = Encoding(8)
 
 
+class Offer(NamedTuple):
+    encoding: Encoding
+    size: int
+    cost: float
+
+
 def four_bit_encodings(columns: int, has_blocks: bool) -> list[Encoding]:
     """The finest first."""
     blocks = [Encoding(4, block) for block in _BLOCKS if has_blocks and columns % block == 0]
     return blocks or [Encoding(4)]
 
 
-def cheapest_within(budget: int, options: Mapping[Item, Sequence[tuple[Encoding, int, float]]]) -> dict[Item, Encoding]:
-    """For each item one of its options, each with a size and a cost, so that the total cost is least.
+def cheapest_within(budget: int, options: Mapping[Item, Sequence[Offer]]) -> dict[Item, Encoding]:
+    """For each item one of its options, so that the total cost is least.
 
     The smallest of each must fit. This is a knapsack, solved over sizes that are rounded up to small steps.
     """

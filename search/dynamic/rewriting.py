@@ -1,19 +1,36 @@
 """Puts rounded weights into a model, and the change of basis that they expect."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from math import prod
 from typing import cast
 
-from xdsl.dialects.builtin import BoolAttr, UnknownLoc, f32
+import numpy as np
+from xdsl.dialects.builtin import BoolAttr, ModuleOp, UnknownLoc, f32
 from xdsl.ir import Block, Operation, SSAValue, Use
 
-from qopt.dialects.tfl import DequantizeOp
+from qopt.dialects.tensors import static_shape
+from qopt.dialects.tfl import DequantizeOp, GatherOp
 from qopt.numerics.basis import Basis, hadamard
-from qopt.passes.analysis.matrices import Matrix
+from qopt.passes.analysis.matrices import Matrix, stored_floats
 from qopt.passes.support import edit
 from qopt.passes.support.builder import Trace, Traced
-from qopt.passes.support.keep_float import mark_float
+from qopt.passes.support.keep_float import mark_float, unmarked_ops
 from qopt.search.dynamic.rounding import Group
+
+
+def look_up_embeddings(module: ModuleOp, vocabularies: Collection[int]) -> None:
+    """A GATHER of tokens' rows becomes an EMBEDDING_LOOKUP, whose kernel dequantizes only the rows that it picks."""
+    for op in unmarked_ops(module):
+        if not isinstance(op, GatherOp) or op.option("axis") or op.option("batch_dims"):
+            continue
+        table, shape = stored_floats(op.operands[0]), static_shape(op.results[0].type)
+        if table is None or table.ndim != 2 or len(table) not in vocabularies or not shape:
+            continue
+        trace, count = Trace(op, UnknownLoc()), prod(shape[:-1])
+        tokens = trace(op.operands[1]).astype(np.int32).reshape([count])
+        rows = trace.op("embedding_lookup", [tokens, trace(op.operands[0])], (count, shape[-1]), f32).reshape(shape)
+        trace.ops[-1].location = op.location
+        edit.replace(op, rows.value)
 
 
 def store_weights(
@@ -21,23 +38,32 @@ def store_weights(
 ) -> None:
     """Changes the `copies` of the matrices' ops. Each gets its constant dequantized, for `-quantize` to fuse."""
     for group in groups:
-        changed: dict[SSAValue, SSAValue] = {}
+        layers, lookups = [], []
         for matrix in group.matrices:
-            for op in (copies[op] for op in matrix.ops if op in copies):
-                _give_constant(op, constants[matrix].clone())
-            for op in (copies[op] for op in matrix.layers if op in copies):
-                op.properties["asymmetric_quantize_inputs"] = BoolAttr.from_bool(True)
-                if group.basis:
-                    if (given := op.operands[0]) not in changed:
-                        changed[given] = _mixed(traced_after(given) * group.basis.gains, group.basis).value
-                    edit.set_operand(op, 0, changed[given])
-            for op in (copies[op] for op in matrix.lookups if op in copies):
-                if group.basis:
-                    uses = edit.uses(op.results[0])
-                    restored = _mixed(traced_after(op.results[0]), group.basis) * group.basis.gains
-                    redirect(uses, restored)
-                    # The name goes to the tensor that has the values that it had.
-                    restored.trace.ops[-1].location, op.location = op.location, UnknownLoc()
+            layers += [copies[op] for op in matrix.layers if op in copies]
+            lookups += [copies[op] for op in matrix.lookups if op in copies]
+            for op in matrix.ops:
+                if op in copies:
+                    _give_constant(copies[op], constants[matrix].clone())
+        for op in layers:
+            op.properties["asymmetric_quantize_inputs"] = BoolAttr.from_bool(True)
+        if group.basis:
+            _change_basis(layers, lookups, group.basis)
+
+
+def _change_basis(layers: list[Operation], lookups: list[Operation], basis: Basis) -> None:
+    changed = {
+        given: _mixed(traced_after(given) * basis.gains, basis).value
+        for given in dict.fromkeys(op.operands[0] for op in layers)
+    }
+    for op in layers:
+        edit.set_operand(op, 0, changed[op.operands[0]])
+    for op in lookups:
+        uses = edit.uses(op.results[0])
+        restored = _mixed(traced_after(op.results[0]), basis) * basis.gains
+        redirect(uses, restored)
+        # The name goes to the tensor that has the values that it had.
+        restored.trace.ops[-1].location, op.location = op.location, UnknownLoc()
 
 
 def traced_after(value: SSAValue) -> Traced:

@@ -37,7 +37,7 @@ class Group(NamedTuple):
 
     @staticmethod
     def of(matrices: list[Matrix], moments: SavedMoments | None, config: SearchConfig) -> "Group":
-        energies = sum(np.einsum("ij,ij->j", matrix.values, matrix.values) for matrix in matrices)
+        energies = sum(np.einsum("ij,ij->j", matrix.values, matrix.values, dtype=np.float32) for matrix in matrices)
         files.release(matrices[0].values)
         if not np.isfinite(energies).all():
             raise QoptError(f"the weights of '{matrices[0].name}' hold NaN or infinity; leave them to --keep-float")
@@ -48,7 +48,7 @@ class Group(NamedTuple):
 
     def relative_errors(self, matrix: Matrix, encodings: list[Encoding]) -> list[float]:
         """The energy of the error under each encoding, as a multiple of that under the first."""
-        rows = matrix.values[:: max(len(matrix.values) // _SAMPLED_ROWS, 1)]
+        rows = matrix.values[:: max(len(matrix.values) // _SAMPLED_ROWS, 1)].astype(np.float32)
         rows = self.basis.of_weights(rows) if self.basis else rows
         rounded = (_quantized(rows, encoding, None) for encoding in encodings)
         errors = [float(np.square(params.dequantize(stored) - rows).sum()) for stored, params in rounded]
@@ -75,7 +75,8 @@ def round_matrices(
     for group in groups:
         moments = group.moments if config.uses("rounding") else None
         for encoding in dict.fromkeys(encodings[matrix] for matrix in group.matrices if matrix in encodings):
-            matrices, pending = [matrix for matrix in group.matrices if encodings.get(matrix) == encoding], []
+            matrices = [matrix for matrix in group.matrices if encodings.get(matrix) == encoding]
+            pending = []
             for rows in _batches(matrices):
                 pending.append(workers.start(_round, rows, encoding, group.basis, moments, _is_tied(group.matrices)))
                 files.release(rows[0])
@@ -119,7 +120,7 @@ def _moments(saved: SavedMoments, is_tied: bool) -> Moments:
 def _round(
     parts: list[np.ndarray], encoding: Encoding, basis: Basis | None, saved: SavedMoments | None, is_tied: bool
 ) -> _Rounded:
-    rows, covariance = np.concatenate(parts), None
+    rows, covariance = np.concatenate(parts, dtype=np.float32), None
     if saved:
         sums, count = _moments(saved, is_tied)
         covariance = damped(basis.of_moments(sums) if basis else sums, count)

@@ -18,11 +18,12 @@ from xdsl.ir import Operation, SSAValue
 from qopt.dialects.context import make_context
 from qopt.dialects.tensors import tensor_type
 from qopt.dialects.tfl import interface
+from qopt.formats.files import save_in
 from qopt.passes.analysis.matrices import Matrix
 from qopt.passes.quantize import QuantizePass
 from qopt.passes.staging.job import DrivenJob
 from qopt.passes.staging.stages import Stage, Stages
-from qopt.passes.staging.sweep import in_turn, model_file
+from qopt.passes.staging.sweep import in_turn
 from qopt.passes.support import edit
 from qopt.runtime.objective import Objective
 from qopt.runtime.playback import Values
@@ -68,14 +69,15 @@ class Sensitivity:
     def _prepare(self, groups: list[Group], constants: Mapping[Matrix, Operation], number: int) -> _Prepared:
         stage = self._stages.extract(number)
         matrices = [matrix for matrix in constants if number in map(self._stages.stage_of, matrix.ops)]
-        path, scripts = model_file(stage.module, self._workers), list(map(stage.part_of, self._scripts))
-        plain = Bench(path, scripts, stage.handed_on, self._job.scored, self._objective)
+        scripts, folder = list(map(stage.part_of, self._scripts)), self._workers.folder
+        plain = Bench(save_in(folder, stage.module), scripts, stage.handed_on, self._job.scored, self._objective)
         gates = _add_gates(stage, matrices, groups, constants)
-        return _Prepared(matrices, gates, plain, plain._replace(path=model_file(stage.module, self._workers)))
+        return _Prepared(matrices, gates, plain, plain._replace(path=save_in(folder, stage.module)))
 
     def _start(self, progress: Progress, prepared: _Prepared) -> Pending[None]:
         matrices, gates, plain, gated = prepared
-        none, every, *each = (_switched(self._exact, gates, on) for on in ([], gates, *([gate] for gate in gates)))
+        none, every = _switched(self._exact, gates, []), _switched(self._exact, gates, gates)
+        each = [_switched(self._exact, gates, [gate]) for gate in gates]
         calls = len(_cut(self._scripts[0], self._job, _GLANCED_RESULTS))
         own = self._workers.start(gated.effects, none, [every], each, calls)
         parts = [self._probes[at : at + _PROBES_AT_ONCE] for at in range(0, len(self._probes), _PROBES_AT_ONCE)]
@@ -83,7 +85,8 @@ class Sensitivity:
 
         def finish() -> None:
             [exact, new], drifts = own()
-            effects = [*(effect for [_, *found], _ in wait_all(earlier) for effect in found), new]
+            effects = [effect for found, _ in wait_all(earlier) for effect in found[1:]]
+            effects.append(new)
             self._exact, self._probes = exact.carried, [Probe(effect.carried, {}) for effect in effects]
             self._losses[: len(effects)] += [effect.loss for effect in effects]
             shares = np.array(drifts) / sum(drifts) if sum(drifts) else np.ones(len(drifts))

@@ -10,6 +10,7 @@ from qopt.dialects.context import make_context
 from qopt.dialects.errors import QoptError
 from qopt.dialects.tensors import static_shape
 from qopt.dialects.tfl import BatchMatMulOp
+from qopt.dialects.tfl.composite import CompositeOp
 from qopt.dialects.traits import Homogeneous, trait
 from qopt.passes.analysis.graph import is_constant, real_constant
 from qopt.passes.analysis.stores import Store, find_stores
@@ -22,6 +23,7 @@ from qopt.search.dynamic.rewriting import redirect, traced_after
 
 Extremes = Mapping[SSAValue, tuple[np.ndarray, np.ndarray]]
 """The least and the greatest that each element of a value was."""
+_Seen = dict[Use, tuple[np.ndarray, np.ndarray]]
 
 _WORTHWHILE = 0.5
 """Gains are used if they leave less than this share of the state's error."""
@@ -37,13 +39,10 @@ def record_ranges(module: ModuleOp, extremes: Extremes, config: SearchConfig) ->
 
     A caller reads a pair, whose port must mean what it declares, so a pair gets none.
     """
-    stores, ranges, has_gains = find_stores(module), {}, False
-    for store, seen in [(store, _seen(store, extremes)) for store in stores]:
-        is_hidden = all(state.kind != "pair" for state in store.states)
-        gains = _gains(store, seen) if is_hidden and config.uses("equalize") else None
-        if gains is not None:
-            gains = np.minimum(gains**config.equalization_strength, config.most_gain)
-        if gains is not None and np.mean(gains**-2) < _WORTHWHILE:
+    stores = {store: _seen(store, extremes) for store in find_stores(module)}
+    ranges, has_gains = {}, False
+    for store, seen in stores.items():
+        if (gains := _worthwhile_gains(store, seen, config)) is not None:
             _apply(store, gains)
             seen, has_gains = {use: (low * gains, high * gains) for use, (low, high) in seen.items()}, True
         for use, (low, high) in seen.items():
@@ -53,7 +52,7 @@ def record_ranges(module: ModuleOp, extremes: Extremes, config: SearchConfig) ->
         FoldIntoLayersPass().apply(make_context(), module)
 
 
-def _seen(store: Store, extremes: Extremes) -> dict[Use, tuple[np.ndarray, np.ndarray]]:
+def _seen(store: Store, extremes: Extremes) -> _Seen:
     seen = {}
     for use in store.entries:
         if (constant := real_constant(value := edit.value_of(use))) is not None:
@@ -68,7 +67,17 @@ def _seen(store: Store, extremes: Extremes) -> dict[Use, tuple[np.ndarray, np.nd
     return seen
 
 
-def _gains(store: Store, seen: dict[Use, tuple[np.ndarray, np.ndarray]]) -> np.ndarray | None:
+def _worthwhile_gains(store: Store, seen: _Seen, config: SearchConfig) -> np.ndarray | None:
+    is_pair = any(state.kind == "pair" for state in store.states)
+    # What a composite gives may be a whole cache, whose positions would pass for channels.
+    is_opaque = any(isinstance(edit.producer(value), CompositeOp) for value in store.entering)
+    if is_pair or is_opaque or not config.uses("equalize") or (gains := _gains(store, seen)) is None:
+        return None
+    gains = np.minimum(gains**config.equalization_strength, config.most_gain)
+    return gains if np.mean(gains**-2) < _WORTHWHILE else None
+
+
+def _gains(store: Store, seen: _Seen) -> np.ndarray | None:
     """What would bring each channel's peak to the greatest. Channels lie along the axes that all ops leave whole."""
     shapes = [static_shape(value.type) or () for value in (*store.held, *store.entering)]
     if len(set(map(len, shapes))) > 1 or not shapes[0] or not all(trait(op, Homogeneous) for op in store.movers):
@@ -77,8 +86,12 @@ def _gains(store: Store, seen: dict[Use, tuple[np.ndarray, np.ndarray]]) -> np.n
     are_seen_whole = all(low.shape == static_shape(edit.value_of(use).type) for use, (low, _) in seen.items())
     if len(along_time) != bool(store.movers) or not are_seen_whole:
         return None
-    peaks = np.max([np.maximum(-low, high).max(tuple(along_time), keepdims=True) for low, high in seen.values()], 0)
-    return peaks.max() / np.maximum(peaks, peaks.max() * 1e-6) if 0 < peaks.max() < np.inf else None
+    magnitudes = [np.maximum(-low, high) for low, high in seen.values()]
+    peaks = np.max([each.max(tuple(along_time), keepdims=True) for each in magnitudes], 0)
+    if not 0 < peaks.max() < np.inf:
+        return None
+    # A channel that the data never reached gets no gain, as it may be as loud as any.
+    return peaks.max() / np.where(peaks > 0, np.maximum(peaks, peaks.max() * 1e-6), peaks.max())
 
 
 def _apply(store: Store, gains: np.ndarray) -> None:

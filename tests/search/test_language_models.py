@@ -22,7 +22,7 @@ from qopt.tools import quantize as quantize_tool
 FORMS = {
     "pairs": {},
     "variables": {"as_variables": True},
-    "composite, no mask": {"takes_mask": False, "as_composite": True},
+    "composite, no mask": {"mask": None, "as_composite": True},
 }
 
 
@@ -263,7 +263,7 @@ def test_a_model_compared_with_itself_is_exact():
 
 def test_comparing_different_models_is_refused():
     with pytest.raises(QoptError, match="the models differ in signature"):
-        compare(transformer(takes_mask=False), transformer(), tokens(2))
+        compare(transformer(mask=None), transformer(), tokens(2))
 
 
 def test_a_model_too_large_to_search_is_refused_at_once():

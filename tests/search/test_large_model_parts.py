@@ -6,12 +6,13 @@ import numpy as np
 import pytest
 from graphs import Variable, function, model, normal, weights
 
+from qopt.formats.files import save_in
 from qopt.formats.flatbuffer import read_model
 from qopt.numerics.basis import Basis
 from qopt.numerics.moments import Rows
 from qopt.passes.staging.job import Driving, open_driven_job
 from qopt.passes.staging.stages import Stages
-from qopt.passes.staging.sweep import Sweep, Wanted, model_file
+from qopt.passes.staging.sweep import Sweep, Wanted
 from qopt.runtime.judging import judge
 from qopt.runtime.objective import Objective
 from qopt.runtime.progress import Progress
@@ -85,5 +86,6 @@ def test_stages_give_what_the_whole_model_does(seed):
     with Workers() as workers:
         sweep = Sweep(Stages(module, job.scripts), [], job.scripts, Wanted(job.scored), workers, Progress(), "builtin")
         references = {output: sweep.files_of(output) for output in job.scored}
-        whole = workers.run(judge, model_file(module, workers), "builtin", True, job.scripts, references, Objective())
+        path = save_in(workers.folder, module)
+        whole = workers.run(judge, path, "builtin", True, job.scripts, references, Objective())
     assert whole.verdicts(Objective())["second_out"].sqnr_db > 100
