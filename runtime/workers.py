@@ -14,6 +14,7 @@ import threading
 import time
 import traceback
 from collections.abc import Callable, Iterable
+from contextlib import ExitStack
 from functools import cache
 from itertools import count
 from multiprocessing.connection import Connection, wait
@@ -51,6 +52,7 @@ class Workers:
         self._numbers, self._done = count(), set[int]()
         self._errors: dict[int, BaseException] = {}
         self._processes: list[Any] = []
+        self._pipes = ExitStack()
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -61,6 +63,8 @@ class Workers:
             stop()
         for process in self._processes:
             process.join()
+        self._processes.clear()
+        self._pipes.close()
         self._folder.cleanup()
 
     def start(
@@ -94,6 +98,8 @@ class Workers:
         self._can_fork = sys.platform == "linux" and threading.active_count() == 1
         context: Any = multiprocessing.get_context("fork") if self._can_fork else get_context("loky")
         (jobs, self._jobs), (self._replies, replies) = context.Pipe(duplex=False), context.Pipe(duplex=False)
+        for end in (jobs, self._jobs, self._replies, replies):
+            self._pipes.enter_context(end)
         self._shared = (jobs, context.Lock()), (replies, context.Lock())
         for _ in range(self.count):
             process = context.Process(target=_serve, args=(*self._shared, self.folder, os.getpid()))
