@@ -111,7 +111,7 @@ def first_command(file):
 
 
 @pytest.mark.parametrize(
-    "file", filter(first_command, sorted(ROOT.glob("tests/lit/passes/*.mlir"))), ids=lambda f: f.stem
+    "file", sorted(filter(first_command, ROOT.glob("tests/lit/passes/*.mlir"))), ids=lambda f: f.stem
 )
 def test_built_in_passes_on_the_lit_suite(qopt, file):
     arguments = [word for word in shlex.split(first_command(file)) if word not in ("2>&1", "-verify-diagnostics")]
