@@ -16,6 +16,7 @@ from qopt.dialects.tensors import dense, is_signless, stored_bytes
 from qopt.dialects.tfl import ConstOp, IfOp, constant_value
 from qopt.dialects.tfl.folds import Folds
 from qopt.dialects.traits import trait
+from qopt.formats import files
 from qopt.passes.cleanup.equality import is_storage
 from qopt.passes.support import edit
 
@@ -135,7 +136,9 @@ def _fingerprint(op: Operation) -> Any:
     if type(value) is not DenseIntOrFPElementsAttr:
         return value
     data = stored_bytes(value)
-    return bytes(data[:: len(data) // 4096 | 1])
+    sample = bytes(data[:: len(data) // 4096 | 1])
+    files.release(data)  # The sample has touched every page of a mapped file.
+    return sample
 
 
 def _equal(op: Operation, other: Operation) -> bool:
