@@ -98,7 +98,8 @@ class Evaluator:
 
         def start(share: list[Episode]) -> Pending[list[list[_Sums]]]:
             cases = {episode: self._wanted[episode]() for episode in share}
-            return self.workers.start(_measure, model, lanes, self.schedule, runtime, self.objective, cases)
+            submit = self.workers.start_on_first if runtime == "micro" else self.workers.start
+            return submit(_measure, model, lanes, self.schedule, runtime, self.objective, cases)
 
         known = self._sums.setdefault((sha256(model).digest(), runtime), {})
         _start_missing(known, episodes, workers, start)

@@ -15,8 +15,8 @@ import time
 import traceback
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
-from functools import cache
-from itertools import count
+from functools import cache, partial
+from itertools import chain, count
 from multiprocessing.connection import Connection, wait
 from tempfile import TemporaryDirectory, TemporaryFile
 from typing import Any, ParamSpec, TypeVar
@@ -32,8 +32,6 @@ Result = TypeVar("Result")
 
 Pending = Callable[[], Result]
 """Waits for a result that is being computed."""
-
-_LockedPipe = tuple[Connection, Any]
 
 _MOST_WORKERS = 8
 _CRASHED = (
@@ -70,13 +68,22 @@ class Workers:
     def start(
         self, function: Callable[Arguments, Result], *arguments: Arguments.args, **options: Arguments.kwargs
     ) -> Pending[Result]:
+        return self._start(partial(function, *arguments, **options), on_first=False)
+
+    def start_on_first(
+        self, function: Callable[Arguments, Result], *arguments: Arguments.args, **options: Arguments.kwargs
+    ) -> Pending[Result]:
+        """Such jobs all go to one worker, so that only it has to import what they need."""
+        return self._start(partial(function, *arguments, **options), on_first=True)
+
+    def _start(self, job: Callable[[], Result], on_first: bool) -> Pending[Result]:
         if not self._processes:
             self._launch()
         number = next(self._numbers)
-        _put(_path(self.folder, number), (function, arguments, options))
+        _put(_path(self.folder, number), job)
         while self._replies.poll():  # Otherwise both pipes could fill up.
             self._receive()
-        self._jobs.send(number)
+        (self._first_jobs if on_first else self._jobs).send(number)
 
         @cache
         def result() -> Result:
@@ -97,12 +104,14 @@ class Workers:
         # Forking saves each worker its imports, but can deadlock if the program has another thread.
         self._can_fork = sys.platform == "linux" and threading.active_count() == 1
         context: Any = multiprocessing.get_context("fork") if self._can_fork else get_context("loky")
-        (jobs, self._jobs), (self._replies, replies) = context.Pipe(duplex=False), context.Pipe(duplex=False)
-        for end in (jobs, self._jobs, self._replies, replies):
+        pipes = [context.Pipe(duplex=False) for _ in range(3)]
+        (first_jobs, self._first_jobs), (jobs, self._jobs), (self._replies, replies) = pipes
+        for end in chain.from_iterable(pipes):
             self._pipes.enter_context(end)
-        self._shared = (jobs, context.Lock()), (replies, context.Lock())
-        for _ in range(self.count):
-            process = context.Process(target=_serve, args=(*self._shared, self.folder, os.getpid()))
+        self._locks = context.Lock(), context.Lock()
+        for index in range(self.count):
+            sources = [jobs] if index else [first_jobs, jobs]
+            process = context.Process(target=_serve, args=(sources, replies, *self._locks, self.folder, os.getpid()))
             process.start()
             self._processes.append(process)
 
@@ -141,21 +150,22 @@ def _take(path: str) -> Any:
     return contents
 
 
-def _serve(jobs: _LockedPipe, replies: _LockedPipe, folder: str, parent: int) -> None:
+def _serve(
+    sources: list[Connection], replies: Connection, reading: Any, writing: Any, folder: str, parent: int
+) -> None:
     _set_up(parent)
-    (source, reading), (sink, writing) = jobs, replies
-    while True:
-        with reading:
-            number = source.recv()
-        failure = _work(_path(folder, number))
-        with writing:
-            sink.send((number, failure))
+    while wait(sources):
+        with reading:  # Another worker may have been quicker.
+            number = next((source.recv() for source in sources if source.poll()), None)
+        if number is not None:
+            failure = _work(_path(folder, number))
+            with writing:
+                replies.send((number, failure))
 
 
 def _work(path: str) -> BaseException | None:
     try:
-        function, arguments, options = _take(path)
-        _put(path, function(*arguments, **options))
+        _put(path, _take(path)())
     except BaseException as error:
         if not isinstance(error, QoptError):
             error.add_note(traceback.format_exc())

@@ -37,7 +37,7 @@ class Attempt:
         episodes, is_wide = calibration.checked_episodes(observed.seen, observed.held_out), bool(candidate.plan.wide)
         self._trial = verification.affordable(search.expanded, episodes, is_wide, options.config.checking_seconds)
         self._on_micro = None
-        if "micro" in options.device.runtimes and is_installed("micro"):
+        if verification.uses_micro(options.device):
             self._on_micro = verification.start_on_micro(finished.runnable, self._trial, calibration.evaluator.plain)
         measuring = self._start(self._trial)
         self._on_long_stream = None

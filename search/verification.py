@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
+from importlib import import_module
 from typing import NamedTuple
 
 from xdsl.dialects.builtin import ModuleOp
@@ -10,12 +11,12 @@ from xdsl.dialects.builtin import ModuleOp
 from qopt.dialects.errors import QoptError
 from qopt.passes.analysis.timing import step_seconds
 from qopt.runtime.dataset import Episode, spread, total_steps
-from qopt.runtime.engines import RUNTIME_NAMES
+from qopt.runtime.engines import RUNTIME_NAMES, is_installed
 from qopt.runtime.evaluator import Errors, Evaluator, Trial, whole
 from qopt.runtime.objective import decibels
 from qopt.runtime.runner import RuntimeRefusal, run_on_blanks
 from qopt.runtime.verdicts import Verdict
-from qopt.runtime.workers import Pending, wait_all
+from qopt.runtime.workers import Pending, Workers, wait_all
 from qopt.targets import LITERT, Target
 from qopt.targets.target import Runtime
 
@@ -73,6 +74,19 @@ def start_measuring(model: bytes, trial: Trial, target: Target, evaluator: Evalu
     return finish
 
 
+def uses_micro(target: Target) -> bool:
+    return "micro" in target.runtimes and is_installed("micro")
+
+
+def preload_micro(workers: Workers) -> None:
+    """Its import takes longer than its check, and at the start a core is idle."""
+    workers.start_on_first(_import_micro)
+
+
+def _import_micro() -> None:
+    import_module("tflite_micro.python.tflite_micro.runtime")
+
+
 def start_on_micro(model: bytes, trial: Trial, evaluator: Evaluator) -> Pending[None]:
     """On a few steps of `trial`, its error must be like that of LiteRT's own kernels."""
     first, schedule, remedy = next(iter(trial)), evaluator.schedule, f"try --target {LITERT.name}"
@@ -80,7 +94,7 @@ def start_on_micro(model: bytes, trial: Trial, evaluator: Evaluator) -> Pending[
     shapes = {port.name: port.shape for port in main.inputs}
     is_declared = all(shapes.get(name) == stored.shape[1:] for segment in few.segments for name, stored in segment)
     if len(schedule.entries) > 1 or not is_declared:  # It runs only the first signature, at the declared shapes.
-        return _refusing(remedy)(evaluator.workers.start(run_on_blanks, model, "micro"))
+        return _refusing(remedy)(evaluator.workers.start_on_first(run_on_blanks, model, "micro"))
     with _refusing(remedy):
         pending = [evaluator.start(model, whole([few]), runtime) for runtime in ("micro", "builtin")]
 
