@@ -45,7 +45,7 @@ class Finished:
         notes = list(self._compiled.notes) if self._compiled else []
         if self.runnable != self.model:
             notes.append(
-                "the model has no initializer, so run `qopt -initialize-variables` before LiteRT or qopt-compare"
+                "the model has no initializer, so run `qopt -initialize-variables` before you run it in LiteRT itself"
             )
         return notes
 

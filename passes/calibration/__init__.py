@@ -1,3 +1,3 @@
-"""Runs a float model on data, and records the range of each tensor."""
+"""Calibration."""
 
 PASSES = ("calibrate",)

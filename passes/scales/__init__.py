@@ -1,3 +1,3 @@
-"""Chooses each tensor's scale and zero point."""
+"""Scales and zero points."""
 
 PASSES = ("default-quant", "merge-layers")

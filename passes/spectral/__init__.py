@@ -1,3 +1,3 @@
-"""Expressions whose parts span more than 16 bits, though the whole does not."""
+"""Spectral front ends, whose squares do not fit 16 bits."""
 
 PASSES = ("fuse-functions", "take-roots")

@@ -12,6 +12,7 @@ from xdsl.ir import Operation, SSAValue
 from xdsl.passes import ModulePass
 
 from qopt.dialects import tfl
+from qopt.dialects.errors import op_error
 from qopt.dialects.tensors import is_float, shape_of
 from qopt.dialects.tfl import TflOp, constant_value
 from qopt.dialects.traits import Pads, SameScale, trait
@@ -149,7 +150,9 @@ def _root(op: TflOp, roots: Mapping[SSAValue, _Root], ranges: Mapping[SSAValue, 
     terms = [roots[value]._replace(size=trace(roots[value].size.value)) for value in op.operands if value in roots]
     constant = next((values for values in map(float_values, op.operands) if values is not None), None)
     if _is_pool(op):
-        return _pooled(op, terms[0], math.sqrt(ranges[op.operands[0]][1]) or 1)
+        if (peak := ranges[op.operands[0]][1]) < 0:
+            raise op_error(op, f"reads squares whose statistics end below zero, at {peak}; correct them")
+        return _pooled(op, terms[0], math.sqrt(peak) or 1)
     if isinstance(op, tfl.SumOp | tfl.MeanOp):
         [axis], (size, floor, _) = _reduced_sizes(op), terms[0]
         total = norms.hypot(size.part(axis, 0, 1), size.part(axis, 1, 2)).reshape(shape_of(op.results[0].type) or ())
