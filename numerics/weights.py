@@ -10,6 +10,7 @@ from qopt.numerics.ranges import weight_params
 _SCALE_TRIALS = 16
 _CLIPPING_LIMIT = 7
 """Up to this many levels on each side of zero, clipping the largest weights can lower the error."""
+_QUICK_BLOCK, _NEAR_TIE = 1 << 16, 0.4999
 _HALF = np.finfo(np.float16)
 
 
@@ -71,7 +72,31 @@ def round_weights(
     if legacy:
         values = values * (1 / params.broadcast(values.shape)[0]).astype(np.float32)
         params = params._replace(scales=np.ones(params.shape))
+    is_large = values.size >= _QUICK_BLOCK and values.dtype == np.float32 and values.flags.c_contiguous
+    if is_large and params.axis == 0 and params.storage.dtype == np.int8 and not any(params.zero_points):
+        return _round_rows(values.reshape(len(values), -1), params).reshape(values.shape)
     return params.quantize(values, zero_point_first=params.storage.bits == 8)
+
+
+@np.errstate(all="ignore")
+def _round_rows(rows: np.ndarray, params: QuantParams) -> np.ndarray:
+    """The same, three times as fast: float32 settles all values but the few that are near a tie, or not finite."""
+    stored, doubtful = np.empty(rows.shape, np.int8), []
+    reciprocals = (1 / params.scale_array[:, None]).astype(np.float32)
+    count = max(_QUICK_BLOCK // rows.shape[1], 1)
+    for start in range(0, len(rows), count):
+        part = slice(start, start + count)
+        steps = rows[part] * reciprocals[part]
+        levels = np.rint(steps)
+        steps -= levels
+        is_sure = np.abs(steps, out=steps) < _NEAR_TIE
+        doubtful.append(start * rows.shape[1] + np.flatnonzero(~is_sure))
+        stored[part] = levels.clip(params.storage.min, params.storage.max, out=levels)
+    if (places := np.concatenate(doubtful)).size:
+        scales = params.scale_array[places // rows.shape[1]]
+        own = QuantParams(params.storage, scales, np.zeros(len(scales), int), 0)
+        stored.flat[places] = own.quantize(rows.flat[places], zero_point_first=params.storage.bits == 8)
+    return stored
 
 
 def row_blocks(rank: int, length: int) -> tuple[tuple[int, int], ...]:

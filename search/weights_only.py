@@ -1,5 +1,6 @@
 """Smaller weights for a model whose activations stay float, with no data."""
 
+import os
 from collections.abc import Callable
 from pathlib import Path
 
@@ -28,6 +29,9 @@ def compress(
     on_stage: OnStage | None,
 ) -> tuple[bytes, Summary]:
     """`module` came from a file of `size` bytes, and is used up. `reload` gives it again."""
+    if options.activations == "dynamic":  # Each check is then too short to be worth a process of its own.
+        workers.count = 1
+    workers.start(os.getpid)  # Workers that are forked now do not hold on to the rounded weights.
     notes = input_notes(module, options)
     prepare(module, options)
     if options.state_as_variables:

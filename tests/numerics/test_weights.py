@@ -3,7 +3,7 @@ import pytest
 
 from qopt.numerics.gptq import covariance_of, gptq
 from qopt.numerics.params import QuantParams, Storage
-from qopt.numerics.weights import quantize_weights
+from qopt.numerics.weights import quantize_weights, round_weights
 
 INT4, INT8 = Storage.of(4, narrow=True), Storage.of(8, narrow=True)
 
@@ -83,3 +83,15 @@ def test_blocks_along_any_axes():
     assert (params.quantize(real) == stored).all()
     assert not params.fits((12, 5, 6)) and not params.fits((8, 5, 6))
     assert {params} == {params._replace(scales=scales.copy())} != {params._replace(blocks=((2, 4), (0, 4)))}
+
+
+@pytest.mark.parametrize("storage", [INT4, INT8, Storage.of(4)])
+def test_large_weights_round_exactly_as_small_ones(storage):
+    random = np.random.default_rng(0)
+    scales = np.geomspace(1e-42, 1e34, 96)
+    values = (random.integers(-300, 300, (96, 1024)) / 2 * scales[:, None]).astype(np.float32)
+    values[:, ::3] = np.nextafter(values[:, ::3], np.float32(0))
+    values[:, 1::5] *= np.float32(0.77)
+    values[50, :3] = np.nan, np.inf, -np.inf
+    params = QuantParams(storage, scales, np.zeros(96, int), 0)
+    assert (round_weights(values, params) == params.quantize(values, zero_point_first=storage.bits == 8)).all()
