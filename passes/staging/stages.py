@@ -1,7 +1,7 @@
 """A model as a series of small ones, each with the same signatures, that hand their tensors on to the next."""
 
 from collections import defaultdict
-from collections.abc import Container
+from collections.abc import Collection, Container
 from typing import NamedTuple, cast
 
 from xdsl.dialects.builtin import ModuleOp
@@ -10,6 +10,7 @@ from xdsl.ir import Block, Operation, Region, SSAValue
 
 from qopt.dialects.tfl import CallOnceOp, interface
 from qopt.passes.analysis.flow import entry_functions, function_name
+from qopt.passes.cleanup.tidy import erase_dead_ops
 from qopt.passes.staging.cuts import callees, is_given, number_stages, operands_of
 from qopt.passes.support import edit
 from qopt.runtime.playback import RESET
@@ -28,6 +29,23 @@ class Stage(NamedTuple):
     """The outputs that were asked for, to look inside the model."""
     handed_on: set[Output]
     """What later stages need, of this one and of earlier ones."""
+
+    def without(self, unread: Collection[Output]) -> ModuleOp:
+        """A copy that does not give these outputs, nor compute what only they need."""
+        module = self.module.clone()
+        for function in entry_functions(module):
+            keys, ports = interface.signature_keys(function), interface.outputs(function)
+            kept = [
+                (value, port)
+                for value, port in zip(interface.returned_values(function), ports, strict=True)
+                if any((key, port.signature_name(number)) not in unread for number, key in enumerate(keys))
+            ]
+            if 0 < len(kept) < len(ports):
+                cast(Operation, function.body.block.last_op).operands = [value for value, _ in kept]
+                edit.update_signature(function)
+                interface.set_outputs(function, [port for _, port in kept])
+                erase_dead_ops(function)
+        return module
 
     def part_of(self, script: Script) -> Script:
         """The same calls, with only the inputs that this stage takes."""

@@ -1,6 +1,7 @@
 """Runs scripts through all the stages of a model in turn, and gathers what is seen on the way."""
 
 import os
+from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from tempfile import mkdtemp
 from typing import NamedTuple, TypeVar
@@ -11,9 +12,10 @@ from xdsl.ir import SSAValue
 from qopt.formats.files import save_in
 from qopt.numerics.moments import SavedMoments
 from qopt.passes.staging.stages import Stages
+from qopt.runtime.language import gives_logits
 from qopt.runtime.playback import Values
 from qopt.runtime.progress import Progress
-from qopt.runtime.scripts import Output, Script
+from qopt.runtime.scripts import Output, Script, hand_overs
 from qopt.runtime.survey import Extremes, Findings, Run, Watch, only, saved_path, survey, widen
 from qopt.runtime.workers import Pending, Workers, wait_all
 from qopt.targets.target import Runtime
@@ -42,6 +44,14 @@ class Wanted(NamedTuple):
     """The inputs of layers, each with the number of the moments that it counts towards."""
 
 
+class _Prepared(NamedTuple):
+    judged_path: str
+    watched_path: str
+    """The stage without the results that only judged scripts need. A language model's head is much of its time."""
+    watch: Watch
+    scripts: list[Script]
+
+
 class Sweep:
     """Runs when it is made. It takes statistics of the `watched` scripts, and saves what the `judged` ones give."""
 
@@ -59,6 +69,7 @@ class Sweep:
         self._runtime: Runtime = runtime
         self._scripts, self._judged = [*judged, *watched], len(judged)
         self._carried: list[Values] = [{} for _ in self._scripts]
+        self._handed_over = {output for output, _ in hand_overs(self._scripts)}
         self._folder = mkdtemp(dir=workers.folder)
         self._saved = {item: os.path.join(self._folder, str(number)) for number, item in enumerate(wanted.saved)}
         self._numbers = {value: number for number, value in enumerate(wanted.ranged)}
@@ -76,7 +87,7 @@ class Sweep:
         paths = (saved_path(self._saved[item], number) for number in range(self._judged))
         return [path if os.path.exists(path) else None for path in paths]
 
-    def _prepare(self, number: int) -> tuple[str, Watch, list[Script]]:
+    def _prepare(self, number: int) -> _Prepared:
         pooled = self._wanted.pooled
         stage = self._stages.extract(number, {*pooled, *self._numbers, *self._saved})
         given = {output: output for output in stage.outputs} | stage.taps
@@ -86,17 +97,26 @@ class Sweep:
             {output: self._numbers[value] for output, value in stage.taps.items() if value in self._numbers},
             {output: self._saved[item] for output, item in given.items() if item in self._saved},
         )
-        return save_in(self._workers.folder, stage.module), watch, list(map(stage.part_of, self._scripts))
+        judged_path = watched_path = save_in(self._workers.folder, stage.module)
+        results = {output for output in stage.outputs if output in watch.saved or gives_logits(output[1])}
+        unread = results - {*stage.taps, *self._handed_over}
+        if unread and len(self._scripts) > self._judged:
+            watched_path = save_in(self._workers.folder, stage.without(unread))
+        return _Prepared(judged_path, watched_path, watch, list(map(stage.part_of, self._scripts)))
 
-    def _start(self, prepared: tuple[str, Watch, list[Script]]) -> Pending[None]:
-        path, watch, scripts = prepared
-        runs = [(at, Run(script, self._carried[at], at >= self._judged)) for at, script in enumerate(scripts)]
-        shares = [dict(runs[first::_SHARES]) for first in range(min(_SHARES, len(runs)))]
-        pending = [self._workers.start(survey, path, self._runtime, share, watch) for share in shares]
+    def _start(self, prepared: _Prepared) -> Pending[None]:
+        judged_path, watched_path, watch, scripts = prepared
+        shares: dict[tuple[str, int], dict[int, Run]] = defaultdict(dict)
+        for at, script in enumerate(scripts):
+            is_watched = at >= self._judged
+            path = watched_path if is_watched else judged_path
+            shares[path, at % _SHARES][at] = Run(script, self._carried[at], is_watched)
+        pending = [self._workers.start(survey, path, self._runtime, runs, watch) for (path, _), runs in shares.items()]
 
         def finish() -> None:
             self._gather(wait_all(pending), watch)
-            os.unlink(path)
+            for path in {judged_path, watched_path}:
+                os.unlink(path)
             self._progress.advance(1)
 
         return finish
