@@ -29,6 +29,12 @@ def is_language_model(entries: list[Entry]) -> bool:
     return _decoder(entries) is not None
 
 
+def takes_embeddings(entries: list[Entry]) -> bool:
+    """Whether this would be a language model, but that its embedder is in another file."""
+    decoders = [entry for entry in entries if entry.key == "decode"]
+    return any({"embeddings", "input_pos"} <= {port.name for port in entry.inputs} for entry in decoders)
+
+
 def gives_logits(name: str) -> bool:
     return "logits" in name
 

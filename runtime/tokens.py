@@ -160,7 +160,10 @@ def _encoded(texts: list[str], path: Path | None) -> tuple[list[np.ndarray], np.
         raise QoptError(f"not a tokenizer.json ({error}); use the model's own", place=str(path)) from None
 
     def encode(text: str, add_special_tokens: bool = False) -> np.ndarray:
-        encoding = tokenizer.encode(text, add_special_tokens=add_special_tokens, padding=None, truncation=None)
+        try:
+            encoding = tokenizer.encode(text, add_special_tokens=add_special_tokens, padding=None, truncation=None)
+        except (ValueError, TypeError) as error:
+            raise QoptError(f"cannot encode the text ({error}); give tokens instead", place=str(path)) from None
         return np.array(encoding.ids, np.int32)
 
     bare, dressed = encode("a"), encode("a", add_special_tokens=True)

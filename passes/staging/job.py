@@ -17,7 +17,7 @@ from qopt.dialects.tfl import DynamicUpdateSliceOp, interface
 from qopt.passes.analysis.flow import entry_functions
 from qopt.passes.analysis.states import STATE, find_states
 from qopt.passes.support import edit
-from qopt.runtime.language import Generation, gives_logits, is_language_model
+from qopt.runtime.language import Generation, gives_logits, is_language_model, takes_embeddings
 from qopt.runtime.ports import Entry, Port
 from qopt.runtime.prompts import ways_to_prompt
 from qopt.runtime.scripts import Driver, Output, Script, hand_overs, record
@@ -43,9 +43,19 @@ def is_driven(module: ModuleOp, data: Any, driver: Driver | None) -> tuple[bool,
         raise QoptError(f"the driver is {driver!r}; give a function of a session and an example")
     if driver and data is None:
         raise QoptError("a driver needs examples to run the model on; give data")
-    if driver or data is None or not is_language_model(signatures_of(module)):
+    if driver or data is None:
         return driver is not None, data
-    return peek(data)
+    entries = signatures_of(module)
+    if is_language_model(entries):
+        return peek(data)
+    if takes_embeddings(entries):
+        holds_tokens, data = peek(data)
+        if holds_tokens:
+            raise QoptError(
+                "this language model takes embeddings and not tokens; "
+                "export it with its embedder, or give a driver from Python"
+            )
+    return False, data
 
 
 class DrivenJob(NamedTuple):

@@ -109,3 +109,14 @@ def test_state_can_be_kept_float():
 def test_a_state_type_is_not_for_integer_activations():
     with pytest.raises(QoptError, match="give state a --pin"):
         run(variable, state_type="int16", activations="int8")
+
+
+def test_state_that_grows_past_saturation_is_clipped():
+    def compute(x, c):
+        c = c * 0.9 + x + np.where(np.arange(32) == 0, 40, 0)
+        return {"y": (c * 0.5).apply("tanh"), "c": c}
+
+    original, options = model(function(compute, DATA | {"c": (1, 32)})), {"activations": "float", "state_type": "int8"}
+    with pytest.raises(QoptError, match="try --state-type int16"):
+        quantize(original, DATA, effort="low", target_sqnr=20, **options)
+    assert quantized(original, DATA, effort="normal", target="litert", **options).sqnr(FRESH) > 25

@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 import small_models
 from small_models import model, with_variable
+from transformer import VOCABULARY, tokens, transformer
 
 from qopt import api
 from qopt.dialects.tfl.sparsity import Dimension, Sparsity, SparsityAttr
@@ -21,6 +22,7 @@ from qopt.formats.firmware import firmware_paths
 from qopt.passes.pipeline import option_fields
 from qopt.passes.registry import built_in_passes
 from qopt.runtime.state_names import expand_pattern
+from qopt.runtime.tokens import peek, read_tokens
 from qopt.targets import find_target
 from qopt.targets.processor import Processor
 from qopt.tools import compare, opt, quantize, run
@@ -67,6 +69,62 @@ def test_flags():
     for form in rng.choices(forms, k=ROUNDS // 5):
         flags = re.sub("{([nw])}", lambda hole: rng.choice(NUMBERS if hole[1] == "n" else WORDS), form).split(" ")
         outcomes.add(succeeds(quantize, "variable.tflite", "--data=data.npz", "--effort=low", "-o=out.tflite", *flags))
+    assert outcomes == {True, False}
+
+
+def test_flags_of_float_activations():
+    rng, outcomes = random.Random(0), set()
+    Path("lm.tflite").write_bytes(transformer())
+    np.save("tokens.npy", tokens(16))
+    jobs = [["lm.tflite", "--data=tokens.npy"], ["variable.tflite", "--data=data.npz"], ["variable.tflite"]]
+    choices = {
+        "--activations": ["dynamic", "float", "int8"],
+        "--state-type": ["int8", "int16", "float32"],
+        "--weights": ["int8", "int4", "float16", "float32"],
+        "--max-size": ["60k", "90k", "1MB", *NUMBERS[:4]],
+        "--keep-float": [".", "FULLY", "kv", *WORDS[:8]],
+        "--tokenizer": ["lm.tflite", *WORDS[-5:]],
+        "--state": ["kv*=kv*", "kv_cache_k_0=kv_cache_v_1", "mask=logits", "*=*"],
+        "--metric": ["top1", "sqnr", "segmental", "detections"],
+    }
+    for _ in range(ROUNDS // 6):
+        flags = [f"{flag}={rng.choice(choices[flag])}" for flag in rng.sample(list(choices), 2)]
+        flags += rng.choice([[], ["--state-as-variables"]])
+        outcomes.add(succeeds(quantize, *rng.choice(jobs), "--effort=low", "-o=out.tflite", *flags))
+    assert outcomes == {True, False}
+
+
+def test_tokens_of_any_form():
+    rng, outcomes = random.Random(0), set()
+    leaves = [0, 5, -1, 2**70, 0.5, None, "", b"a", True, [], tokens(2), tokens(0), np.int8(3), np.ones((2, 1, 3), int)]
+    names = ["input_ids", "attention_mask", "tokens", "other", None]
+
+    def nested(depth):
+        parts = [nested(depth - 1) for _ in range(rng.randrange(4))] if depth else []
+        named = dict(zip(rng.sample(names, 3), parts, strict=False))
+        return rng.choice([rng.choice(leaves), parts, iter(parts), named])
+
+    for _ in range(10 * ROUNDS):
+        try:
+            outcomes.add(bool(read_tokens(peek([nested(2), nested(1)])[1], None, VOCABULARY).sequences))
+        except api.QoptError:
+            outcomes.add(False)
+    assert outcomes == {True, False}
+
+
+def test_damaged_tokens_and_tokenizers():
+    rng, outcomes, whole = random.Random(0), set(), io.BytesIO()
+    np.savez(whole, input_ids=tokens(1), attention_mask=np.ones_like(tokens(1)))
+    words = {"type": "WordLevel", "vocab": {"a": 0, "b": 1, "c": 2}, "unk_token": "a"}
+    tokenizer = json.dumps({"version": "1.0", "pre_tokenizer": {"type": "Whitespace"}, "model": words}).encode()
+    for _ in range(ROUNDS):
+        Path("tokens.npz").write_bytes(damaged(rng, whole.getvalue()))
+        Path("tokenizer.json").write_bytes(damaged(rng, tokenizer))
+        for data in ("tokens.npz", ["a b c d"], ["\udcff"]):
+            try:
+                outcomes.add(bool(read_tokens(peek(data)[1], Path("tokenizer.json"), VOCABULARY).sequences))
+            except api.QoptError:
+                outcomes.add(False)
     assert outcomes == {True, False}
 
 
