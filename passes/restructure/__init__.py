@@ -1,3 +1,3 @@
 """Float rewrites that leave less to round."""
 
-PASSES = ("condition-arithmetic", "fold-into-layers", "split-layers", "stage-normalizations")
+PASSES = ("carry-remainders", "condition-arithmetic", "fold-into-layers", "split-layers", "stage-normalizations")

@@ -1,6 +1,7 @@
 """`-stage-normalizations`: layer and RMS norms in two stages, each of which spans half as many decibels."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from xdsl.context import Context
@@ -9,7 +10,7 @@ from xdsl.ir import SSAValue
 from xdsl.passes import ModulePass
 
 from qopt.dialects.tensors import shape_of
-from qopt.dialects.tfl import AddOp, MeanOp, MulOp, RsqrtOp
+from qopt.dialects.tfl import AddOp, MeanOp, MulOp, RsqrtOp, SquaredDifferenceOp, SubOp
 from qopt.passes.analysis.affine_ops import as_affine
 from qopt.passes.analysis.layers import is_plain, made_by
 from qopt.passes.cleanup.tidy import erase_dead_ops
@@ -25,8 +26,23 @@ def _mean_and_epsilon(factor: SSAValue, x: SSAValue) -> tuple[MeanOp, float] | N
     if not affine or affine.offset.size > 1 or affine.offset <= 0:
         return None
     mean = made_by(affine.input, MeanOp)
-    square = made_by(mean.input, MulOp) if mean and mean.option("keep_dims") else None
-    return (mean, float(affine.offset)) if mean and square and square.lhs is square.rhs is x else None
+    return (mean, float(affine.offset)) if mean and mean.option("keep_dims") and _is_square(mean.input, x) else None
+
+
+def _is_square(value: SSAValue, x: SSAValue) -> bool:
+    if product := made_by(value, MulOp):
+        return product.lhs is product.rhs is x
+    square, difference = made_by(value, SquaredDifferenceOp), made_by(x, SubOp)
+    return bool(square and difference and set(square.operands) == set(difference.operands))
+
+
+def find_normalizations(module: ModuleOp) -> Iterator[tuple[MulOp, SSAValue, MeanOp, float]]:
+    """Each `x * rsqrt(mean(x * x) + epsilon)`, as its product, `x`, its mean and `epsilon`."""
+    for product in edit.ops_in(module):
+        if isinstance(product, MulOp) and is_plain(product):
+            for x, factor in (product.operands, product.operands[::-1]):
+                if parts := _mean_and_epsilon(factor, x):
+                    yield product, x, *parts
 
 
 def _in_two_stages(x: Traced, mean: MeanOp, epsilon: float) -> Traced:
@@ -52,10 +68,6 @@ class StageNormalizationsPass(ModulePass):
     name = "stage-normalizations"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        for product in edit.ops_in(op):
-            if not isinstance(product, MulOp) or not is_plain(product):
-                continue
-            for x, factor in (product.operands, product.operands[::-1]):
-                if parts := _mean_and_epsilon(factor, x):
-                    edit.replace(product, _in_two_stages(Trace(product)(x), *parts).value)
+        for product, x, mean, epsilon in find_normalizations(op):
+            edit.replace(product, _in_two_stages(Trace(product)(x), mean, epsilon).value)
         erase_dead_ops(op)
