@@ -4,20 +4,24 @@ from dataclasses import dataclass, replace
 from typing import Literal, get_args
 
 Method = Literal[
-    "restructure", "merge", "align", "unpack", "equalize", "ranges", "search", "rounding", "bias", "headroom", "double"
-]
+    "restructure", "merge", "align", "unpack", "equalize", "ranges", "search", "rounding", "bias", "headroom", "double",
+    "norms", "carry", "dither",
+]  # fmt: skip
 METHODS: frozenset[Method] = frozenset(get_args(Method))
+REFINEMENTS: frozenset[Method] = frozenset({"norms", "carry", "dither"})
 
 
 @dataclass(frozen=True)
 class SearchConfig:
     """The defaults are those of normal effort. Seconds are estimated from the graph, never read off a clock."""
 
-    methods: frozenset[Method] = METHODS
+    methods: frozenset[Method] = METHODS - {"carry", "dither"}
     alternatives: tuple[frozenset[Method], ...] = ()
     """Sets of methods to also try doing without."""
+    refines_mixed: bool = False
+    """Whether to refine an 8-bit model even where widening is allowed, which gains more in less time."""
     worth_slower_db: float = 1.5
-    """The lead that unmerged layers need, as they take longer to run."""
+    """The lead that a model needs if it has more ops, and so takes longer to run."""
 
     screening_seconds: float = 0.009
     """For one run that measures a group's error."""
@@ -75,6 +79,10 @@ class SearchConfig:
     least_doubled: int = 1024
     """At int16, so many weights may get a second layer, or that share of all. To reach the target, any may."""
 
+    dithered_share: float = 0.25
+    least_dithered: float = 0.04
+    """Dithering may add this share to the arithmetic, for tensors that each cause that share of the error."""
+
     def uses(self, method: Method) -> bool:
         return method in self.methods
 
@@ -86,6 +94,8 @@ EFFORTS = {
     "low": SearchConfig(frozenset(), refining_seconds=0.009, judging_seconds=0.03, search_seconds=0.3),
     "normal": SearchConfig(),
     "high": SearchConfig(
+        METHODS,
+        refines_mixed=True,
         # Each of these trades the weights' precision for the activations'.
         alternatives=(frozenset({"equalize"}), frozenset({"merge", "align"})),
         screening_seconds=0.05,

@@ -5,7 +5,7 @@ another: its ranges are searched by simulation, and its weights are rounded for 
 without headroom is added, since headroom only costs on the data itself. All are run on a sample of the data, and the
 one whose worst output is best wins. If widths are mixed and it misses the goal, groups are widened to 16 bits, those
 that remove most error for their cost first, until it does not. At int16, the layers whose weights cost most are
-doubled.
+doubled. At 8 bits, the winner is refined.
 """
 
 from bisect import bisect_left
@@ -25,11 +25,12 @@ from qopt.runtime.objective import decibels
 from qopt.runtime.workers import Pending, wait_all
 from qopt.search import doubling
 from qopt.search.candidates import Builder, Candidate
-from qopt.search.config import SearchConfig
+from qopt.search.config import REFINEMENTS, SearchConfig
 from qopt.search.equalization import equalized
 from qopt.search.graphs import expand
 from qopt.search.options import Options
 from qopt.search.range_chooser import RangeChooser
+from qopt.search.refining import Refiner
 from qopt.search.samples import Samples, choose_samples
 from qopt.search.variant import Variant
 from qopt.search.widths import cheapest_first, choose_widths
@@ -41,7 +42,7 @@ class Search:
     def __init__(self, module: ModuleOp, calibration: Calibration, options: Options) -> None:
         self.calibration, self.options, self._config = calibration, options, options.config
         self.expanded, self._restructured = expand(module, calibration, options)
-        seconds = self._config.judging_seconds if "headroom" not in options.without else 0
+        self._stream_seconds = seconds = self._config.judging_seconds if "headroom" not in options.without else 0
         observing = calibration.start_observing(self.expanded, options.widths, self._restructured, seconds)
         self._plain = self._plain_candidate(observing.plain)
         self.observed = observing.finish()
@@ -53,19 +54,19 @@ class Search:
         ranked = self._ranked
         if self.options.activations == "int16" and self._config.uses("double"):
             return self._with_doubled_layers(ranked, goal)
-        if self.options.activations != "mixed" or self.score(ranked[0]) >= goal:
-            return ranked[0]
+        if self.options.activations != "mixed" or self.score(self._narrow) >= goal:
+            return self._narrow
         # Even if minimum and maximum wins at 8 bits, only a tuned variant has well-rounded weights to offer at 16.
         start = next((each for each in ranked if each.is_tuned), ranked[0])
         wider = self._widen(start, goal + self._config.margin_db)
         reached = self.score(wider, on_long_stream=True)
         # The long stream can only lower a score, so it seldom has to be run for the narrow candidate.
-        is_better = reached > self.score(ranked[0]) or reached > self.score(ranked[0], on_long_stream=True)
-        return wider if is_better else ranked[0]
+        is_better = reached > self.score(self._narrow) or reached > self.score(self._narrow, on_long_stream=True)
+        return wider if is_better else self._narrow
 
     def best_within(self, fits: Callable[[Candidate], bool]) -> Candidate | None:
         """The most accurate candidate found that `fits`, if any does."""
-        narrow = next(filter(fits, self._ranked), None)
+        narrow = next(filter(fits, [self._narrow, *self._ranked]), None)
         if narrow is None or self.options.activations != "mixed":
             return narrow
         start = next((each for each in self._ranked if each.is_tuned and fits(each)), narrow)
@@ -112,6 +113,21 @@ class Search:
         if least() > max(map(self.score, candidates[1:])) and config.uses("headroom"):
             candidates += self._tune(self._restructured, [config.without(frozenset({"headroom"}))])
         return sorted(candidates, key=self._worth, reverse=True)
+
+    @cached_property
+    def _narrow(self) -> Candidate:
+        """The best at those widths, once it is refined. Any widening starts from one that is not."""
+        best, options = self._ranked[0], self.options
+        refines = options.activations == "int8" or (options.activations == "mixed" and self._config.refines_mixed)
+        if not refines or options.pin or not self._config.methods & REFINEMENTS:
+            return best
+        start = next(each for each in self._ranked if each.is_tuned)
+        refined = Refiner(self._ranges, self._observe_again, self.score).refined(start)
+        return refined if refined is not start and self.score(refined) > self.score(best) else best
+
+    def _observe_again(self, module: ModuleOp) -> Observations:
+        observing = self.calibration.start_observing(self.expanded, self.options.widths, module, self._stream_seconds)
+        return observing.finish().tuned
 
     def _plain_candidate(self, statistics: Observations) -> Candidate:
         variant = Variant(self.expanded, statistics, self.options, self._config.without(self._config.methods))

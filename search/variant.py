@@ -3,6 +3,7 @@
 from xdsl.dialects.builtin import ModuleOp
 
 from qopt.passes.calibration.taps import Observations, ranges_of
+from qopt.passes.restructure.carry_remainders import remainder_terms
 from qopt.passes.scales.groups import Group, ScaleGroups
 from qopt.passes.scales.plan import Plan
 from qopt.passes.scales.recorded import Recorded, span
@@ -22,6 +23,7 @@ class Variant:
             tied += ties.magnitudes(module) if 16 in options.widths else []
         if "unpack" in options.without:
             tied += ties.packed_tensors(module)
+        tied += remainder_terms(module)
         recorded = {value: Recorded(range_) for value, range_ in ranges_of(module, statistics).items()}
         self.groups = ScaleGroups(module, recorded, options.io or options.device.io, tied)
 
