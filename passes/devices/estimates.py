@@ -1,9 +1,10 @@
 """What a finished model takes of a processor: time for a step, flash, and TFLite Micro's arena."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from itertools import count
 from typing import NamedTuple
 
+import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Block, Operation, SSAValue
 
@@ -130,16 +131,12 @@ def _buffers(module: ModuleOp, scratch_bytes: Callable[[TflOp], float]) -> list[
 
 def _planned_bytes(buffers: list[_Buffer]) -> int:
     """Each buffer in turn, the largest first, takes the lowest gap that is free while it is live."""
-    placed: list[tuple[int, _Buffer]] = []
-    for buffer in sorted(buffers, key=lambda buffer: (buffer.size, buffer.first), reverse=True):
-        offset = 0
-        for start, other in sorted(_live_with(buffer, placed)):
-            if start - offset >= buffer.size:
-                break
-            offset = max(offset, start + other.size)
-        placed.append((offset, buffer))
-    return max((offset + buffer.size for offset, buffer in placed), default=0)
-
-
-def _live_with(buffer: _Buffer, placed: list[tuple[int, _Buffer]]) -> Iterator[tuple[int, _Buffer]]:
-    return ((start, other) for start, other in placed if other.first <= buffer.last and buffer.first <= other.last)
+    buffers = sorted(buffers, key=lambda buffer: (buffer.size, buffer.first), reverse=True)
+    sizes, firsts, lasts = np.array([(each.size, each.first, each.last) for each in buffers], int).reshape(-1, 3).T
+    offsets = np.zeros_like(sizes)
+    for index, buffer in enumerate(buffers):
+        live = np.flatnonzero((firsts[:index] <= buffer.last) & (buffer.first <= lasts[:index]))
+        live = live[offsets[live].argsort(kind="stable")]
+        free_from = np.maximum.accumulate(np.append(0, offsets[live] + sizes[live]))
+        offsets[index] = free_from[np.append(offsets[live] - free_from[:-1] >= buffer.size, True).argmax()]
+    return int((offsets + sizes).max(initial=0))

@@ -1,7 +1,7 @@
 """What is demanded of a model's inputs and outputs, kept as an attribute of each."""
 
 from collections.abc import Iterator, Mapping
-from typing import NamedTuple
+from dataclasses import dataclass, field
 
 from xdsl.dialects.builtin import ModuleOp, StringAttr
 from xdsl.dialects.func import FuncOp
@@ -18,16 +18,19 @@ PORT = "qopt.port"
 """`TYPE:SCALE:ZERO_POINT`, of which any part may be empty."""
 
 
-class End(NamedTuple):
+@dataclass(frozen=True)
+class End:
     """An input or output of an entry function."""
 
     function: FuncOp
     is_input: bool
     position: int
+    side: list[interface.Port] = field(compare=False, repr=False)
+    """All the inputs or all the outputs, which are read once and shared by their ends."""
 
     @property
     def port(self) -> interface.Port:
-        return self._ports()[self.position]
+        return self.side[self.position]
 
     @property
     def value(self) -> SSAValue:
@@ -54,19 +57,15 @@ class End(NamedTuple):
         return PortSpec.parse(text.data) if isinstance(text, StringAttr) else None
 
     def set_spec(self, spec: PortSpec | None) -> None:
-        ports = self._ports()
-        ports[self.position].attributes.pop(PORT, None)
+        self.port.attributes.pop(PORT, None)
         if spec:
-            ports[self.position].attributes[PORT] = StringAttr(str(spec))
-        (interface.set_inputs if self.is_input else interface.set_outputs)(self.function, ports)
-
-    def _ports(self) -> list[interface.Port]:
-        return (interface.inputs if self.is_input else interface.outputs)(self.function)
+            self.port.attributes[PORT] = StringAttr(str(spec))
+        (interface.set_inputs if self.is_input else interface.set_outputs)(self.function, self.side)
 
 
 def ends_of(function: FuncOp) -> Iterator[End]:
-    yield from (End(function, True, index) for index in range(len(function.args)))
-    yield from (End(function, False, index) for index in range(len(interface.returned_values(function))))
+    for is_input, side in ((True, interface.inputs(function)), (False, interface.outputs(function))):
+        yield from (End(function, is_input, position, side) for position in range(len(side)))
 
 
 def find_ends(module: ModuleOp) -> list[End]:
