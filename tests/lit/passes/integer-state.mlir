@@ -27,7 +27,7 @@ func.func @cache(%x: !row, %at: tensor<2xi32>) -> !cache {
 // Both ends of a pair get the type. The same value, as a result, stays float.
 // CHECK-LABEL: @pair
 // CHECK-SAME: %arg1: tensor<1x2x!quant.uniform<i8:f32, 5.000000e-01>>
-// CHECK: %[[SUM:.*]] = "tfl.add"
+// CHECK: %[[SUM:.*]] = tfl.add
 // CHECK: %[[STORED:.*]] = "tfl.quantize"(%[[SUM]])
 // CHECK: return %[[SUM]], %[[STORED]]
 func.func @pair(%x: !row, %h: !row {qopt.state = "h"}) -> (!row, !row {qopt.state = "h"}) {
