@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from qopt.dialects.errors import QoptError
-from qopt.runtime.engines import load_interpreter
+from qopt.runtime.engines import LiteRT, load_interpreter
 from qopt.runtime.ports import ADDED_PREFIX, Port, ports_of
 from qopt.runtime.runner import guarded
 from qopt.runtime.scripts import Call, Output, Result, Script
@@ -97,15 +97,17 @@ class Player:
 def run_file_on_blanks(path: str, runtime: Runtime) -> None:
     """Runs a model's first subgraph, and that of each signature, once on zeros."""
     with guarded(runtime):
-        interpreter = load_interpreter(path, runtime)
-        interpreter.allocate_tensors()
-        for port in ports_of(interpreter.get_input_details()):
-            interpreter.set_tensor(port.index, np.zeros(port.shape, port.dtype))
-        interpreter.invoke()
-        for key in interpreter.get_signature_list():
-            run = interpreter.get_signature_runner(key)
-            if run._subgraph_index:
-                run(**{port.name: np.zeros(port.shape, port.dtype) for port in _named_ports(run.get_input_details())})
+        engine = LiteRT(path, runtime)
+        subgraphs = {0: engine.interpreter.get_input_details()}
+        for key in engine.interpreter.get_signature_list():
+            run = engine.interpreter.get_signature_runner(key)
+            subgraphs.setdefault(run._subgraph_index, list(run.get_input_details().values()))
+        for subgraph in subgraphs:
+            engine.allocate(subgraph, {})
+        for subgraph, inputs in subgraphs.items():
+            for port in ports_of(inputs):
+                engine.put(port.index, port.encode(np.zeros(port.shape)), subgraph)
+            engine.invoke(subgraph)
 
 
 def _named_ports(details: dict[str, Any]) -> list[Port]:
