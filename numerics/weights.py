@@ -1,5 +1,7 @@
 """The one weight quantizer: choose symmetric scales, then round to nearest or by GPTQ."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -83,14 +85,12 @@ def _round_rows(rows: np.ndarray, params: QuantParams) -> np.ndarray:
     """The same, three times as fast: float32 settles all values but the few that are near a tie, or not finite."""
     stored, doubtful = np.empty(rows.shape, np.int8), []
     reciprocals = (1 / params.scale_array[:, None]).astype(np.float32)
-    count = max(_QUICK_BLOCK // rows.shape[1], 1)
-    for start in range(0, len(rows), count):
-        part = slice(start, start + count)
+    for part in _runs_of(rows):
         steps = rows[part] * reciprocals[part]
         levels = np.rint(steps)
         steps -= levels
         is_sure = np.abs(steps, out=steps) < _NEAR_TIE
-        doubtful.append(start * rows.shape[1] + np.flatnonzero(~is_sure))
+        doubtful.append(part.start * rows.shape[1] + np.flatnonzero(~is_sure))
         stored[part] = levels.clip(params.storage.min, params.storage.max, out=levels)
     if (places := np.concatenate(doubtful)).size:
         scales = params.scale_array[places // rows.shape[1]]
@@ -110,12 +110,20 @@ def fitted_scales(rows: np.ndarray, spanning: np.ndarray, storage: Storage) -> n
     # The level at which each trial puts a row's largest value.
     peaks = limit * (1 + (trials - 2) / 40) if limit <= _CLIPPING_LIMIT else limit - trials / 4
     candidates = np.outer(limit / peaks, spanning).astype(np.float32)
-    errors = []
-    for scales in candidates:
-        steps = rows / scales[:, None]
-        steps -= np.rint(steps).clip(storage.min, limit)
-        errors.append(np.linalg.norm(steps, axis=1) * scales)
-    return np.choose(np.argmin(errors, axis=0), candidates)
+    errors = np.empty(candidates.shape, np.result_type(rows, candidates))
+    for part in _runs_of(rows):
+        for scales, error in zip(candidates[:, part], errors[:, part], strict=True):
+            steps = rows[part] / scales[:, None]
+            levels = np.rint(steps)
+            steps -= levels.clip(storage.min, limit, out=levels)
+            error[:] = np.sqrt(np.einsum("ij,ij->i", steps, steps)) * scales
+    return candidates[errors.argmin(0), np.arange(len(rows))]
+
+
+def _runs_of(rows: np.ndarray) -> Iterator[slice]:
+    """Runs of rows that stay in the processor's cache."""
+    count = max(_QUICK_BLOCK // max(rows.shape[1], 1), 1)
+    return (slice(start, start + count) for start in range(0, len(rows), count))
 
 
 def _block_scales(scales: np.ndarray) -> np.ndarray:
