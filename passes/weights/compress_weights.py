@@ -1,5 +1,6 @@
 """`-compress-weights`: smaller weights for a model whose activations stay float."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Literal, cast
 
@@ -27,6 +28,7 @@ from qopt.targets.cost import elements
 
 # GPTQ takes far longer than rounding to nearest, and without data it gains least on large layers.
 _MOST_WEIGHTS, _MOST_COLUMNS = 1 << 20, 1 << 10
+_THREADS = 2
 _LEAST = PrepareQuantizeDynamicRangePass.min_elements_for_weights
 
 
@@ -112,16 +114,23 @@ def _feeds_only_layers(quantize: Operation) -> bool:
 
 def _round_to_nearest(quantizes: list[Operation]) -> None:
     """As `-quantize` would, but what signatures share is rounded once, and a mapped file's pages are let go."""
-    rounded: dict[tuple[object, ...], Operation] = {}
+    alike: dict[tuple[object, ...], list[Operation]] = {}
     for op in quantizes:
-        source, qtype = cast(Operation, op.operands[0].owner), op.results[0].type
         values = cast(np.ndarray, float_values(op.operands[0]))
-        if (key := (values.ctypes.data, values.strides, qtype)) not in rounded:
-            rounded[key] = quantized_constant(source, qtype)
-            files.release(values)
-        constant = rounded[key].clone()
-        constant.location, constant.attributes = source.location, dict(source.attributes)
-        edit.substitute(op, constant)
+        alike.setdefault((values.ctypes.data, values.strides, op.results[0].type), []).append(op)
+    with ThreadPoolExecutor(_THREADS) as pool:
+        constants = list(pool.map(_rounded, [first for first, *_ in alike.values()]))
+    for ops, constant in zip(alike.values(), constants, strict=True):
+        for op in ops:
+            source, copy = cast(Operation, op.operands[0].owner), constant.clone()
+            copy.location, copy.attributes = source.location, dict(source.attributes)
+            edit.substitute(op, copy)
+
+
+def _rounded(quantize: Operation) -> Operation:
+    constant = quantized_constant(cast(Operation, quantize.operands[0].owner), quantize.results[0].type)
+    files.release(float_values(quantize.operands[0]))
+    return constant
 
 
 def _round_by_gptq(quantizes: list[Operation]) -> None:
