@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
@@ -105,8 +104,7 @@ def quantize(
         elif data is None:
             from qopt.search.weights_only import compress
 
-            reload = partial(files.to_module, source, name)
-            result = Quantized(*compress(module, size, reload, chosen, workers, on_stage))
+            result = Quantized(*compress(module, source, chosen, workers, on_stage))
         elif chosen.needs_data:
             from qopt.search.quantizer import calibrate_and_quantize
 

@@ -8,7 +8,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from qopt.dialects.context import make_context
 from qopt.dialects.errors import QoptError
-from qopt.formats.files import save_in
+from qopt.formats import files
 from qopt.passes.state.state_as_variables import StateAsVariablesPass
 from qopt.runtime.playback import run_file_on_blanks
 from qopt.runtime.runner import RuntimeRefusal
@@ -22,13 +22,12 @@ from qopt.targets import LITERT
 
 def compress(
     module: ModuleOp,
-    size: int,
-    reload: Callable[[], ModuleOp],
+    source: str | files.Buffer,
     options: Options,
     workers: Workers,
     on_stage: OnStage | None,
 ) -> tuple[bytes, Summary]:
-    """`module` came from a file of `size` bytes, and is used up. `reload` gives it again."""
+    """`module` was read from `source`, and is used up."""
     if options.activations == "dynamic":  # Each check is then too short to be worth a process of its own.
         workers.count = 1
     workers.start(os.getpid)  # Workers that are forked now do not hold on to the rounded weights.
@@ -37,14 +36,15 @@ def compress(
     if options.state_as_variables:
         StateAsVariablesPass(tuple(map("=".join, options.state.items()))).apply(make_context(), module)
     lower(module, options, on_stage)
-    path = save_in(workers.folder, module)
+    path = files.save_in(workers.folder, module)
+    files.release(source)
     check = _start_check(path, workers)
     model = Path(path).read_bytes()
-    summary = summarize(module, model, size)
+    summary = summarize(module, model, len(source))
     summary.notes += [*notes, *result_notes(summary, options)]
     if refusal := check():
-        prepare(original := reload(), options)
-        if not _start_check(save_in(workers.folder, original), workers)():
+        prepare(original := files.to_module(source, "model"), options)
+        if not _start_check(files.save_in(workers.folder, original), workers)():
             raise QoptError(f"nothing was written, as {refusal}; leave the op at fault to --keep-float")
         summary.notes.append(f"the model was not checked, as even its float form fails: {refusal}")
     return model, summary
