@@ -8,6 +8,7 @@ import numpy as np
 from xdsl.dialects.builtin import ModuleOp
 from xdsl.ir import Operation, SSAValue
 
+from qopt.compare.lookups import expand_lookups
 from qopt.compare.names import type_name
 from qopt.dialects.context import make_context
 from qopt.dialects.quant import params_of
@@ -49,8 +50,9 @@ class Twin:
         """The inputs named in `fed_back` get what an output has rounded already."""
         self.module = Copy.of(quantized).module
         InitializeVariablesPass().apply(make_context(), self.module)
+        lookups = expand_lookups(self.module)
         ops = edit.ops_in(self.module)
-        self.activations = [*_input_layers(self.module, fed_back), *_op_layers(ops)]
+        self.activations = [*_input_layers(self.module, fed_back), *_op_layers(ops, lookups)]
         self.weights = _weight_layers(ops)
         replaced = FloatForm(self.module).replaced
         for layer in (*self.activations, *self.weights):
@@ -118,9 +120,9 @@ def _input_layers(module: ModuleOp, fed_back: Collection[str]) -> list[Layer]:
     ]
 
 
-def _op_layers(ops: list[Operation]) -> list[Layer]:
+def _op_layers(ops: list[Operation], lookups: Collection[Operation]) -> list[Layer]:
     return [
-        Layer(_name(op), operator_name(op), values)
+        Layer(_name(op), "GATHER" if op in lookups else operator_name(op), values)
         for op in ops
         if type(op) is not QConstOp and (values := _rounded(op.results))
         if not _hands_on(op, values.values()) and not _relabels(op)

@@ -202,7 +202,7 @@ def summarize(module: ModuleOp, model: bytes, bytes_before: int, loops: Sequence
     )
     summary.notes += [
         f"state '{state.name}' has a non-zero initial value, which TFLite Micro's reset() would lose; "
-        "make a new interpreter there instead"
+        "make a new interpreter there instead, as Start() in the firmware files does"
         for state in states
         if not state.starts_at_zero
     ]

@@ -26,7 +26,9 @@ def _amount(text: str) -> int:
 
 
 def make_parser() -> Parser:
-    parser = Parser("qopt-quantize", "Turns a float model into an integer one whose state is integer too.")
+    parser = Parser(
+        "qopt-quantize", "Quantizes a float model, with its state. For a language model, its weights and KV cache."
+    )
     add = parser.add_argument
     add("model", help="a float .tflite, .circle or .mlir file")
     add(
@@ -37,6 +39,8 @@ def make_parser() -> Parser:
         help="the quantized model; a .cc or .h name gives C and a header",
     )
     add_data_arguments(parser, required=False)
+    add_metric_arguments(parser, "the measure of accuracy")
+    add = parser.add_argument_group("types and accuracy").add_argument
     add(
         "--activations",
         choices=["mixed", "int8", "int16", "dynamic", "float"],
@@ -47,9 +51,9 @@ def make_parser() -> Parser:
         "--target-sqnr",
         type=float,
         metavar="DB",
-        help="what every output must reach, or nothing is written (default: 20 for mixed, else 10)",
+        help="the signal to error ratio that every output must reach, or nothing is written "
+        "(default: 20 for mixed with no budget, else 10)",
     )
-    add_metric_arguments(parser, "what the search and the floor go by")
     add("--pin", action="append", metavar="NAME=int8|int16", help="fix the width of a tensor or variable")
     add("--weights", choices=["int8", "int4", "float16", "float32"], help="how weights are stored (default: int8)")
     add(
@@ -60,8 +64,9 @@ def make_parser() -> Parser:
     add(
         "--effort",
         choices=["low", "normal", "high"],
-        help="minimum and maximum; a short search, the default; or a search of up to a minute",
+        help="min/max calibration; a short search, the default; or a search of up to a minute",
     )
+    add = parser.add_argument_group("devices and budgets").add_argument
     add(
         "--target",
         help="what must run the result: all, the default, litert, micro, cmsis-nn, cmsis-nn-m4, cmsis-nn-m55, esp-nn, "
@@ -73,6 +78,7 @@ def make_parser() -> Parser:
     add("--max-arena", type=_amount, metavar="BYTES", help="the largest arena to need")
     add("--max-instructions", type=_amount, metavar="N", help="the most instructions for a step, on a CPU")
     add("--max-cycles", type=_amount, metavar="N", help="the most cycles for a step, on an NPU")
+    add = parser.add_argument_group("the written model").add_argument
     add(
         "--port",
         action="append",
