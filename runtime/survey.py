@@ -44,7 +44,8 @@ def survey(path: str, runtime: Runtime, runs: Mapping[int, Run], watch: Watch) -
     player, findings = Player(path, runtime), Findings({}, {}, {})
     rows = {number: Rows() for number in watch.moments.values()}
     for number, (script, carried, is_watched) in runs.items():
-        seen = {*watch.moments, *watch.extremes} if is_watched else watch.saved
+        # Not a set, whose order, and so that of the sums, would differ from run to run.
+        seen = {**watch.moments, **watch.extremes} if is_watched else watch.saved
         found = player.play(script, {*watch.handed_on, *seen}, carried)
         findings.carried[number] = only(found, script, watch.handed_on)
         for output in seen:

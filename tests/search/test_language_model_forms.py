@@ -1,6 +1,9 @@
 """The ways in which exported language models, and their users' data, differ."""
 
+import os
 import re
+import subprocess
+import sys
 from itertools import cycle
 
 import numpy as np
@@ -154,3 +157,15 @@ def test_steps_for_inputs_are_not_tokens_and_are_not_used_up():
     steps = [{"tokens": np.zeros((1, 1), int), "input_pos": np.array([at])} for at in range(3)]
     holds_tokens, data = peek(iter(steps))
     assert not holds_tokens and len(list(data)) == 3
+
+
+def test_the_result_is_the_same_in_every_process(tmp_path):
+    (tmp_path / "lm.tflite").write_bytes(transformer())
+    np.save(tmp_path / "tokens.npy", tokens())
+    command = [sys.executable, "-m", "qopt.tools.quantize", "lm.tflite", "--data=tokens.npy", "--state-type=int8"]
+    results = set()
+    for seed in "123":
+        environment = os.environ | {"PYTHONHASHSEED": seed}
+        subprocess.run([*command, "--weights=int8", "-o=out.tflite"], cwd=tmp_path, env=environment, check=True)
+        results.add((tmp_path / "out.tflite").read_bytes())
+    assert len(results) == 1
