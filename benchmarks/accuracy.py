@@ -14,7 +14,7 @@ import numpy as np
 from measure import TOOLS, ZOO, print_header, print_row, require_shared
 
 from qopt import api
-from qopt.search.config import METHODS
+from qopt.search.config import EFFORTS
 
 TIMES_AS_LONG = 50
 NO_FLOOR = -100  # The tables show poor results too.
@@ -71,10 +71,12 @@ def ablation(cases: list[Path]) -> None:
         return np.array([score(case, quantized(case, activations="int8", **options)) for case in cases])
 
     print_header("Without", "Mean change", "Worst change", "Where")
-    whole = scores()
-    for method in sorted(METHODS - {"double"}):  # That one is for int16.
-        change = scores(without=frozenset([method])) - whole
-        print_row(f"`{method}`", f"{change.mean():+.1f}", f"{change.min():+.1f}", f"`{cases[change.argmin()].name}`")
+    for effort, methods in (("normal", EFFORTS["normal"].methods - {"double"}), ("high", {"carry", "dither"})):
+        whole = scores(effort=effort)  # `double` is left out, as it is for int16.
+        for method in sorted(methods):
+            change = scores(effort=effort, without=frozenset([method])) - whole
+            name = f"`{method}`" + (", at high effort" if effort == "high" else "")
+            print_row(name, f"{change.mean():+.1f}", f"{change.min():+.1f}", f"`{cases[change.argmin()].name}`")
 
 
 def long(cases: list[Path]) -> None:
