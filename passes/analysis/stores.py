@@ -44,7 +44,7 @@ class Store:
 def find_stores(module: ModuleOp) -> list[Store]:
     """Those of float pairs, variables and loops. A fused op keeps its state to itself."""
     states = [state for state in (*find_states(module), *loop_states(module)) if _can_be_stored(state)]
-    reached = {state: _moved_on(state.reads) for state in states}
+    reached = {state: moved_on(state.reads) for state in states}
     joined = Partition[State]()
     for state in states:
         joined.join(state)
@@ -69,7 +69,8 @@ def _copies(op: Operation | None) -> bool:
     return bool(same_scale and not same_scale.averages and is_mover(op))
 
 
-def _moved_on(values: Iterable[SSAValue]) -> set[SSAValue]:
+def moved_on(values: Iterable[SSAValue]) -> set[SSAValue]:
+    """These values, and all that is only copied from them."""
     found = set(values)
     pending = list(found)
     for value in pending:
@@ -106,7 +107,7 @@ def loop_states(module: ModuleOp) -> list[State]:
         reads = [end for end in part if isinstance(end, SSAValue)]
         writes = [end for end in part if isinstance(end, Use)]
         results = [value for value in reads if isinstance(edit.producer(value), WhileOp)]
-        inside = _moved_on(value for value in reads if edit.producer(value) is None)
+        inside = moved_on(value for value in reads if edit.producer(value) is None)
         is_read = any(not _copies(op) and not is_conduit(op) for value in inside for op in edit.users(value))
         is_changed = sum(edit.value_of(use) not in received for use in writes) > 1
         if results and is_read and is_changed and (is_float(results[0].type) or params_of(results[0].type)):

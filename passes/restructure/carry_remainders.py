@@ -14,7 +14,7 @@ from qopt.dialects.tensors import static_shape
 from qopt.dialects.tfl import AddOp, LogisticOp, MulOp, SubOp
 from qopt.dialects.traits import FixedOutput, trait
 from qopt.passes.analysis.layers import is_plain, made_by
-from qopt.passes.analysis.stores import Store, _moved_on, find_stores
+from qopt.passes.analysis.stores import Store, find_stores, moved_on
 from qopt.passes.cleanup.tidy import erase_dead_ops
 from qopt.passes.state.initial_state import InitialState
 from qopt.passes.support import edit
@@ -37,16 +37,16 @@ class _Update(NamedTuple):
 def _updates(module: ModuleOp) -> list[_Update]:
     """Those that lead from a state's reads to its writes, in order. An unrolled loop has a chain of them."""
     stores = [store for store in find_stores(module) if all(state.kind != "pair" for state in store.states)]
-    held = {value: store for store in stores for value in _moved_on(store.reads)}
+    held = {value: store for store in stores for value in moved_on(store.reads)}
     found = []
     for op in edit.ops_in(module):
         if isinstance(op, AddOp) and (update := next(_readings(op, held), None)):
             found.append(update)
-            held |= dict.fromkeys(_moved_on([op.output]), update.store)
+            held |= dict.fromkeys(moved_on([op.output]), update.store)
     needed = {(store, edit.value_of(use)) for store in stores for state in store.states for use in state.writes}
     kept = []
     for update in reversed(found):
-        if any((update.store, value) in needed for value in _moved_on([update.add.output])):
+        if any((update.store, value) in needed for value in moved_on([update.add.output])):
             kept.append(update)
             needed.add((update.store, update.old))
     return kept[::-1]
