@@ -12,6 +12,7 @@ from qopt.passes.devices import elementwise, layers, reductions, slices
 from qopt.passes.devices.avoid_forms import suits
 from qopt.passes.devices.rewriting import Rule, is_static, replace_if_cheaper
 from qopt.passes.support import edit
+from qopt.passes.support.tolerance import Tolerance
 from qopt.targets import find_target
 
 _Rules = dict[str, tuple[Rule, ...]]
@@ -51,6 +52,7 @@ class ChooseFormsPass(ModulePass):
     """
 
     name = "choose-forms"
+    tolerance = Tolerance(moves_roundings=True)
 
     target: str = field(default="all", metadata={"help": "The runtime whose costs decide."})
     compact: bool = field(default=False, metadata={"help": "Spend no flash or arena on speed."})

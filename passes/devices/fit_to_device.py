@@ -14,6 +14,7 @@ from qopt.passes.devices.flatten_vectors import FlattenVectorsPass
 from qopt.passes.devices.protect_buffers import ProtectBuffersPass
 from qopt.passes.devices.unroll_loops import UnrollLoopsPass
 from qopt.passes.state.separate_accesses import SeparateAccessesPass
+from qopt.passes.support.tolerance import Tolerance
 from qopt.targets import Form, find_target
 
 
@@ -27,6 +28,7 @@ class FitToDevicePass(ModulePass):
     """
 
     name = "fit-to-device"
+    tolerance = Tolerance(moves_roundings=True)
 
     target: str = field(default="all", metadata={"help": "The runtime whose kernels may be used."})
     compact: bool = field(default=False, metadata={"help": "Spend no flash or arena on speed."})
