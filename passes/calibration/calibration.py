@@ -17,6 +17,7 @@ from qopt.passes.calibration.preparation import legalize, make_runnable, restore
 from qopt.passes.calibration.schedule import open_job
 from qopt.passes.calibration.static_shapes import at_declared_shapes, fix_shapes
 from qopt.passes.calibration.taps import Observations, Tapped, ranges_of
+from qopt.passes.converted.narrow_integers import wide_integers
 from qopt.passes.devices.fix_shapes import FixShapesPass
 from qopt.passes.devices.ports import mark_ports
 from qopt.passes.scales.recorded import Range
@@ -99,6 +100,8 @@ class Calibration:
     def sequences(self) -> list[Episode]:
         sequences = read_sequences(self._pieces, self.workers.folder, self.progress)
         coverage.check_data(sequences, self.schedule, has_state=bool(self._states))
+        if Form.INT64 in self._target.avoids and wide_integers(self._module):
+            coverage.check_fits_int32(sequences, self.schedule)
         return sequences
 
     @property

@@ -44,6 +44,18 @@ def check_data(sequences: list[Episode], schedule: Schedule, has_state: bool) ->
     )
 
 
+def check_fits_int32(sequences: list[Episode], schedule: Schedule) -> None:
+    """For a target on which int64 inputs become int32."""
+    wide = {port.name: port for entry in schedule.entries for port in entry.inputs if port.dtype == np.int64}
+    if not wide:
+        return
+    for stream in Episode.joined(sequences).streams(schedule.steps_at_once()):
+        for name, values in stream.items():
+            if name in wide and (values != values.astype(np.int32)).any():
+                message = f"the data for input {wide[name]} needs int64, which TFLite Micro lacks; use --target litert"
+                raise QoptError(message)
+
+
 def check_statistics(
     module: ModuleOp, statistics: Observations, sequences: list[Episode], schedule: Schedule, original: ModuleOp
 ) -> None:

@@ -78,6 +78,15 @@ def test_block_sparse_weights():
     assert densified(np.arange(1, 5), sparsity, (2, 4)).tolist() == [[0, 0, 1, 2], [3, 4, 0, 0]]
 
 
+def test_data_that_needs_int64_is_named():
+    def compute(x, time):
+        return x + time.astype(np.float32) * 2.0**-40
+
+    data = {"x": normal(2, 16, 1, 4), "time": np.arange(32).reshape(2, 16, 1, 1) << 35}
+    with pytest.raises(QoptError, match=r"'time'.* needs int64"):
+        run(compute, data)
+
+
 def test_int64_indices():
     def compute(x, token):
         row = x.trace.constant(weights(10, 48)).take(token + 1, 0)
