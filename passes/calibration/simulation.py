@@ -1,12 +1,11 @@
 """Models that stand in for another in a search, such as the float one with only some tensors rounded."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
-from typing import cast
 
 import numpy as np
-from xdsl.dialects.builtin import ModuleOp, UnknownLoc, f32
-from xdsl.ir import Block, Operation, SSAValue, Use
+from xdsl.dialects.builtin import ModuleOp, f32
+from xdsl.ir import Operation, SSAValue
 
 from qopt.dialects.quant import params_of, quantized_type
 from qopt.dialects.tensors import is_absent, shape_of, tensor_type
@@ -17,7 +16,7 @@ from qopt.numerics.params import QuantParams
 from qopt.passes.analysis.graph import Copy, is_constant, real_constant
 from qopt.passes.calibration.lanes import Lanes
 from qopt.passes.support import edit
-from qopt.passes.support.builder import Trace, Traced
+from qopt.passes.support.builder import Trace, Traced, traced_after
 
 Rounding = Mapping[SSAValue, QuantParams]
 
@@ -32,14 +31,14 @@ def with_rounded_lanes(lanes: Lanes, roundings: Sequence[Rounding]) -> bytes:
     for lane, rounding in enumerate(roundings):
         for value, params in rounding.items():
             by_value.setdefault(lanes.values.get(value, value), {})[lane] = params
-    changes = [(value, edit.uses(value), _trace_after(value)) for value in by_value]
+    changes = [(value, edit.uses(value), traced_after(value).trace) for value in by_value]
     try:
         for value, uses, trace in changes:
-            _redirect(uses, _rounded(trace(value), by_value[value], lanes.width).value)
+            edit.redirect(uses, _rounded(trace(value), by_value[value], lanes.width).value)
         return bytes(export_model(lanes.module))
     finally:
         for value, uses, trace in changes:
-            _redirect(uses, value)
+            edit.redirect(uses, value)
             for op in reversed(trace.ops):
                 edit.erase(op)
 
@@ -62,7 +61,7 @@ def with_clipping(module: ModuleOp, ranges: Mapping[SSAValue, tuple[float, float
     copy = Copy.of(module)
     for original, (low, high) in ranges.items():
         value = copy.values[original]
-        _redirect(edit.uses(value), _trace_after(value)(value).clip(low, high).value)
+        edit.redirect(edit.uses(value), traced_after(value).clip(low, high).value)
     return bytes(export_model(copy.module))
 
 
@@ -100,14 +99,4 @@ def _compute_in_float(op: Operation) -> None:
     edit.retype(result, tensor_type(shape_of(result.type), f32))
     quantize = QuantizeOp.of(result, stored, op.location)
     edit.insert_after(op, quantize)
-    _redirect(uses, quantize.results[0])
-
-
-def _trace_after(value: SSAValue) -> Trace:
-    owner = value.owner
-    return Trace(cast(Operation, owner.first_op if isinstance(owner, Block) else owner.next_op), UnknownLoc())
-
-
-def _redirect(uses: Iterable[Use], value: SSAValue) -> None:
-    for use in uses:
-        edit.set_operand(use.operation, use.index, value)
+    edit.redirect(uses, quantize.results[0])

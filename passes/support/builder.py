@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from itertools import zip_longest
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import DTypeLike
-from xdsl.dialects.builtin import LocationAttr
-from xdsl.ir import Attribute, Operation, SSAValue
+from xdsl.dialects.builtin import LocationAttr, UnknownLoc
+from xdsl.ir import Attribute, Block, Operation, SSAValue
 from xdsl.traits import IsTerminator
 
 from qopt.dialects import tfl
@@ -224,6 +224,12 @@ class Traced(NDArrayOperatorsMixin):
 
     def _operand(self, value: Any) -> "Traced":
         return value if isinstance(value, Traced) else self.trace.constant(value, numpy_dtype(self.element))
+
+
+def traced_after(value: SSAValue) -> Traced:
+    """New ops go straight after `value`. They get no names, which would cost a large model megabytes."""
+    following = value.owner.first_op if isinstance(value.owner, Block) else value.owner.next_op
+    return Trace(cast(Operation, following), UnknownLoc())(value)
 
 
 def is_returned(value: SSAValue) -> bool:

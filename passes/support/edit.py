@@ -1,5 +1,6 @@
 """Short ways to read and edit IR, for passes that need no pattern rewriter."""
 
+from collections.abc import Iterable
 from typing import Any, cast
 
 from xdsl.dialects.builtin import FunctionType, ModuleOp, UnitAttr
@@ -103,6 +104,12 @@ def replace_uses(old: SSAValue, new: SSAValue, but: Operation | None = None) -> 
     for use in uses(old):
         if (user := use.operation) is not but:
             set_operand(user, use.index, new)
+
+
+def redirect(chosen: Iterable[Use], value: SSAValue) -> None:
+    """Make these uses read another value."""
+    for use in chosen:
+        set_operand(use.operation, use.index, value)
 
 
 def replace(op: Operation, value: SSAValue) -> None:

@@ -6,14 +6,14 @@ from typing import cast
 
 import numpy as np
 from xdsl.dialects.builtin import BoolAttr, ModuleOp, UnknownLoc, f32
-from xdsl.ir import Block, Operation, SSAValue, Use
+from xdsl.ir import Operation
 
 from qopt.dialects.tensors import static_shape
 from qopt.dialects.tfl import DequantizeOp, GatherOp
 from qopt.numerics.basis import Basis, hadamard
 from qopt.passes.analysis.matrices import Matrix, stored_floats
 from qopt.passes.support import edit
-from qopt.passes.support.builder import Trace, Traced
+from qopt.passes.support.builder import Trace, Traced, traced_after
 from qopt.passes.support.keep_float import mark_float, unmarked_ops
 from qopt.search.dynamic.rounding import Group
 
@@ -61,20 +61,9 @@ def _change_basis(layers: list[Operation], lookups: list[Operation], basis: Basi
     for op in lookups:
         uses = edit.uses(op.results[0])
         restored = _mixed(traced_after(op.results[0]), basis) * basis.gains
-        redirect(uses, restored)
+        edit.redirect(uses, restored.value)
         # The name goes to the tensor that has the values that it had.
         restored.trace.ops[-1].location, op.location = op.location, UnknownLoc()
-
-
-def traced_after(value: SSAValue) -> Traced:
-    """New ops go straight after `value`. They get no names, which would cost a large model megabytes."""
-    following = value.owner.first_op if isinstance(value.owner, Block) else value.owner.next_op
-    return Trace(cast(Operation, following), UnknownLoc())(value)
-
-
-def redirect(uses: list[Use], new: Traced) -> None:
-    for use in uses:
-        edit.set_operand(use.operation, use.index, new.value)
 
 
 def _give_constant(op: Operation, constant: Operation) -> None:

@@ -25,6 +25,7 @@ from qopt.passes.staging.job import DrivenJob
 from qopt.passes.staging.stages import Stage, Stages
 from qopt.passes.staging.sweep import in_turn
 from qopt.passes.support import edit
+from qopt.passes.support.builder import traced_after
 from qopt.runtime.objective import Objective
 from qopt.runtime.playback import Values
 from qopt.runtime.ports import ADDED_PREFIX
@@ -32,7 +33,7 @@ from qopt.runtime.probing import Bench, Probe
 from qopt.runtime.progress import Progress
 from qopt.runtime.scripts import Script
 from qopt.runtime.workers import Pending, Workers, wait_all
-from qopt.search.dynamic.rewriting import redirect, store_weights, traced_after
+from qopt.search.dynamic.rewriting import store_weights
 from qopt.search.dynamic.rounding import Group
 
 _GLANCED_RESULTS, _PROBES_AT_ONCE = 4, 16
@@ -124,7 +125,7 @@ def _add_gates(
             uses, exact = edit.uses(op.results[0]), traced_after(op.results[0])
             twins[original] = op.clone()
             rounded = exact.trace.insert(twins[original])
-            redirect(uses, exact + (rounded - exact) * exact.trace(gates[function]))
+            edit.redirect(uses, (exact + (rounded - exact) * exact.trace(gates[function])).value)
     store_weights(groups, constants, twins)
     QuantizePass(enable_dynamic_range_quantization=True).apply(make_context(), stage.module)
     return names

@@ -17,9 +17,8 @@ from qopt.passes.analysis.stores import Store, find_stores
 from qopt.passes.restructure.fold_into_layers import FoldIntoLayersPass
 from qopt.passes.scales.recorded import Recorded, write_statistics
 from qopt.passes.support import edit
-from qopt.passes.support.builder import Trace
+from qopt.passes.support.builder import Trace, traced_after
 from qopt.search.config import SearchConfig
-from qopt.search.dynamic.rewriting import redirect, traced_after
 
 Extremes = Mapping[SSAValue, tuple[np.ndarray, np.ndarray]]
 """The least and the greatest that each element of a value was."""
@@ -101,12 +100,12 @@ def _apply(store: Store, gains: np.ndarray) -> None:
     for use in store.entries:
         trace, constant = Trace(use.operation), real_constant(edit.value_of(use))
         if constant is None:
-            redirect([use], trace(edit.value_of(use)) * gains)
+            edit.redirect([use], (trace(edit.value_of(use)) * gains).value)
         else:
-            redirect([use], trace.constant(constant * gains, np.float32))
+            edit.redirect([use], trace.constant(constant * gains, np.float32).value)
     for use in exits:
         if not _undo_around_product(use, gains):
-            redirect([use], Trace(use.operation)(edit.value_of(use)) * (1 / gains))
+            edit.redirect([use], (Trace(use.operation)(edit.value_of(use)) * (1 / gains)).value)
 
 
 def _undo_around_product(use: Use, gains: np.ndarray) -> bool:
@@ -116,8 +115,8 @@ def _undo_around_product(use: Use, gains: np.ndarray) -> bool:
         return False
     inverse = 1 / (gains.swapaxes(-1, -2) if op.option("adj_y") else gains)
     if inverse.shape[-1] == 1:
-        redirect([edit.operand_uses(op)[0]], Trace(op)(op.x) * inverse.swapaxes(-1, -2))
+        edit.redirect([edit.operand_uses(op)[0]], (Trace(op)(op.x) * inverse.swapaxes(-1, -2)).value)
     elif inverse.shape[-2] == 1:
         uses = edit.uses(op.results[0])
-        redirect(uses, traced_after(op.results[0]) * inverse)
+        edit.redirect(uses, (traced_after(op.results[0]) * inverse).value)
     return 1 in inverse.shape[-2:]
