@@ -9,10 +9,10 @@ from xdsl.dialects.func import FuncOp
 from xdsl.ir import SSAValue, Use
 
 from qopt.dialects.tensors import is_absent
-from qopt.dialects.tfl import CallOnceOp, interface
+from qopt.dialects.tfl import interface
 from qopt.dialects.traits import StateOperands, trait
-from qopt.passes.analysis.flow import entry_functions, function_name
-from qopt.passes.analysis.reach import reachable_ops
+from qopt.passes.analysis.flow import entry_functions
+from qopt.passes.analysis.reach import initializers, reachable_ops
 from qopt.passes.analysis.variables import find_variables
 from qopt.passes.support import edit
 from qopt.passes.support.keep_float import keeps_float
@@ -71,8 +71,7 @@ def _variables(module: ModuleOp) -> list[State]:
     variables = [variable for variable in find_variables(module) if variable.reads or variable.assigns]
     if not variables:
         return []
-    names = {op.option("session_init_function") for op in edit.ops_in(module) if type(op) is CallOnceOp}
-    run_once = set(reachable_ops(module, [f for f in edit.functions(module) if function_name(f) in names]))
+    run_once = set(reachable_ops(module, initializers(module)))
     states = []
     for variable in variables:
         reads: list[SSAValue] = [read.results[0] for read in variable.reads]

@@ -4,14 +4,14 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import cast
 
-from xdsl.dialects.builtin import ModuleOp, SymbolRefAttr
+from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp
 from xdsl.ir import Block, Operation, SSAValue
 from xdsl.traits import ConstantLike
 
 from qopt.dialects.tfl import CallOnceOp, DequantizeOp, EmbeddingLookupOp, QConstOp, VarHandleOp
 from qopt.dialects.traits import Weighted
-from qopt.passes.analysis.flow import function_name
+from qopt.passes.analysis.reach import reachable_ops
 from qopt.passes.analysis.states import State, find_states
 from qopt.passes.analysis.variables import Variable, find_variables
 from qopt.passes.support import edit
@@ -43,18 +43,6 @@ def operands_of(op: Operation) -> Sequence[SSAValue]:
         return op.operands
     used = (value for inner in op.walk() for value in inner.operands)
     return [value for value in used if op.parent in (value.owner, value.owner.parent)]
-
-
-def callees(module: ModuleOp, ops: list[Operation]) -> list[FuncOp]:
-    """The functions that these ops run, and those that they run in turn."""
-    found, pending = dict[FuncOp, None](), list(ops)
-    for inner in (inner for op in pending for inner in op.walk()):
-        attributes = *inner.properties.values(), *inner.attributes.values()
-        if names := {attr.root_reference.data for attr in attributes if isinstance(attr, SymbolRefAttr)}:
-            new = [f for f in edit.functions(module) if function_name(f) in names and f not in found]
-            found |= dict.fromkeys(new)
-            pending += new
-    return list(found)
 
 
 def bottlenecks(function: FuncOp) -> dict[Operation, int]:
@@ -151,7 +139,7 @@ def _variable_accesses(module: ModuleOp, ops: list[Operation]) -> list[list[Oper
     accessed: dict[Operation, Variable] = {op: v for v in find_variables(module) for op in (*v.reads, *v.assigns)}
     found: dict[Variable, list[Operation]] = {}
     for op in ops if accessed else []:
-        for inner in (*op.walk(), *(inner for callee in callees(module, [op]) for inner in callee.walk())):
+        for inner in (op, *reachable_ops(module, [op])):
             if inner in accessed:
                 found.setdefault(accessed[inner], []).append(op)
     return list(found.values())

@@ -8,10 +8,11 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.dialects.func import FuncOp, ReturnOp
 from xdsl.ir import Block, Operation, Region, SSAValue
 
-from qopt.dialects.tfl import CallOnceOp, interface
+from qopt.dialects.tfl import interface
 from qopt.passes.analysis.flow import entry_functions, function_name
+from qopt.passes.analysis.reach import callees, initializers
 from qopt.passes.cleanup.tidy import erase_dead_ops
-from qopt.passes.staging.cuts import callees, is_given, number_stages, operands_of
+from qopt.passes.staging.cuts import is_given, number_stages, operands_of
 from qopt.passes.support import edit
 from qopt.runtime.playback import RESET
 from qopt.runtime.ports import ADDED_PREFIX
@@ -35,15 +36,14 @@ class Stage(NamedTuple):
         module = self.module.clone()
         for function in entry_functions(module):
             keys, ports = interface.signature_keys(function), interface.outputs(function)
-            kept = [
-                (value, port)
-                for value, port in zip(interface.returned_values(function), ports, strict=True)
-                if any((key, port.signature_name(number)) not in unread for number, key in enumerate(keys))
+            dropped = [
+                index
+                for index, port in enumerate(ports)
+                if all((key, port.signature_name(number)) in unread for number, key in enumerate(keys))
             ]
-            if 0 < len(kept) < len(ports):
-                cast(Operation, function.body.block.last_op).operands = [value for value, _ in kept]
-                edit.update_signature(function)
-                interface.set_outputs(function, [port for _, port in kept])
+            if 0 < len(dropped) < len(ports):
+                for index in reversed(dropped):
+                    interface.remove_output(function, index)
                 erase_dead_ops(function)
         return module
 
@@ -63,8 +63,7 @@ class Stages:
         by_key = {key: function for function in entry_functions(module) for key in interface.signature_keys(function)}
         called = dict.fromkeys(by_key[call.signature] for script in scripts for call in script)
         self._keys = {function: interface.signature_keys(function) for function in called}
-        names = {op.session_init_function.data for op in edit.ops_in(module) if isinstance(op, CallOnceOp)}
-        self._keys |= {f: (f"{RESET}/{function_name(f)}",) for f in edit.functions(module) if function_name(f) in names}
+        self._keys |= {function: (f"{RESET}/{function_name(function)}",) for function in initializers(module)}
 
         inputs = {port: value for function in called for port, value in _named(function, is_input=True)}
         outputs = {port: value for function in called for port, value in _named(function, is_input=False)}

@@ -7,12 +7,9 @@ from xdsl.dialects.builtin import ModuleOp
 from xdsl.passes import ModulePass
 
 from qopt.dialects.tensors import static_shape
-from qopt.dialects.tfl import CallOnceOp
-from qopt.passes.analysis.flow import function_name
-from qopt.passes.analysis.reach import reachable_ops
+from qopt.passes.analysis.reach import initializers, reachable_ops
 from qopt.passes.analysis.variables import find_variables
 from qopt.passes.state.initial_state import InitialState
-from qopt.passes.support import edit
 
 
 @dataclass(frozen=True)
@@ -26,9 +23,7 @@ class InitializeVariablesPass(ModulePass):
     name = "initialize-variables"
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
-        names = {call.session_init_function.data for call in edit.ops_in(op) if type(call) is CallOnceOp}
-        initializers = [function for function in edit.functions(op) if function_name(function) in names]
-        run_once = set(reachable_ops(op, initializers))
+        run_once = set(reachable_ops(op, initializers(op)))
         initial_state = InitialState(op)
         for variable in find_variables(op):
             static = [read.output.type for read in variable.reads if static_shape(read.output.type) is not None]
