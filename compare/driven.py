@@ -64,7 +64,7 @@ def compare_driven(
     judgement = workers.run(judge, path or save_in(workers.folder, quantized), *arguments)
 
     mark_pairs(quantized, job.pairs)
-    depths = _depths(exact, layers, quantized, scripts[:_SCRIPTS_BY_LAYER], runtime, workers, progress)
+    depths = _depths(exact, layers, others, quantized, scripts[:_SCRIPTS_BY_LAYER], runtime, workers, progress)
     if not depths:
         notes.append("the models' tensors have different names, so the error cannot be shown by layer")
 
@@ -86,16 +86,17 @@ def compare_driven(
 def _depths(
     exact: Sweep,
     layers: _Layers,
+    twins: _Layers,
     quantized: ModuleOp,
     scripts: list[Script],
     runtime: Runtime,
     workers: Workers,
     progress: Progress,
 ) -> list[Depth]:
-    """The error in each of the first model's `layers`, which `exact` has saved."""
+    """The error in each of the first model's `layers`, which `exact` has saved, against its twin in the second."""
     if not layers:
         return []
-    stages, twins = Stages(quantized, scripts), _named_results(quantized)
+    stages = Stages(quantized, scripts)
     progress.start("comparing layers", len(stages))
     rounded = Sweep(stages, [], scripts, Wanted([twins[key] for key in layers]), workers, progress, runtime)
     depths, short_names = [], readable([name for _, name, _ in layers])
