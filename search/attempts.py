@@ -91,10 +91,10 @@ def _notes(attempt: Attempt, original: ModuleOp, summary: Summary) -> Iterator[s
         yield f"{', '.join(narrow)} stayed int8, by a pin or for lack of a 16-bit kernel on the target"
     if summary.float_operators:
         yield f"{', '.join(summary.float_operators)} stayed float"
-    if _count_fused(search.expanded) < _count_fused(original):
+    if _count_fused(attempt.finished.module) < _count_fused(original):
         yield (
-            "a recurrent op was unrolled, as the target has no such integer kernel or one that forgets its state; "
-            "that is now in variables, "
+            "a recurrent op was unrolled, as the target's integer kernel for it is missing, slow or forgetful; "
+            "its state is now in variables, "
             "which LiteRT's reset_all_variables() leaves alone; make a new interpreter there instead"
         )
     if any(loses_state(op, search.options.device) for op in edit.ops_in(attempt.finished.module)):

@@ -16,7 +16,7 @@ ETHOS_U85 = replace(
     # TFLite Micro lacks these activations, so until Vela has compiled a model only LiteRT can run it.
     runtimes=("builtin",),
     widths=_ACTIVATIONS,
-    avoids=CMSIS_NN.avoids | {Form.INT4_WEIGHTS, Form.LOOPS, Form.NEEDLESS_INITIALIZER},
+    avoids=CMSIS_NN.avoids | {Form.INT4_WEIGHTS, Form.LOOPS, Form.FUSED_LSTM, Form.NEEDLESS_INITIALIZER},
     processors=(measured("ethos-u85", "Ethos-U85"),),
     compiler=Vela("Ethos-U85", "ethos-u85-256", "Ethos_U85_SYS_Flash_High"),
 )

@@ -70,6 +70,8 @@ class Form(Enum):
 
     INT4_WEIGHTS = auto()
     LOOPS = auto()
+    FUSED_LSTM = auto()
+    """Even one that starts afresh each time, where other ops are faster."""
     NEEDLESS_INITIALIZER = auto()
     """A CALL_ONCE that gives variables the zeros with which TFLite Micro fills them anyway."""
 

@@ -15,4 +15,5 @@ PASSES = (
     "plan-ports",
     "protect-buffers",
     "unroll-loops",
+    "unroll-lstm",
 )

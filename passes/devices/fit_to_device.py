@@ -13,6 +13,7 @@ from qopt.passes.devices.drop_initializer import DropInitializerPass
 from qopt.passes.devices.flatten_vectors import FlattenVectorsPass
 from qopt.passes.devices.protect_buffers import ProtectBuffersPass
 from qopt.passes.devices.unroll_loops import UnrollLoopsPass
+from qopt.passes.devices.unroll_lstm import UnrollLstmPass
 from qopt.passes.state.separate_accesses import SeparateAccessesPass
 from qopt.passes.support.tolerance import Tolerance
 from qopt.targets import Form, find_target
@@ -22,9 +23,9 @@ from qopt.targets import Form, find_target
 class FitToDevicePass(ModulePass):
     """Makes an integer model, from any quantizer, right on the target's kernels, and then as fast as it can.
 
-    Runs `-unroll-loops` if the target wants that, `-avoid-forms`, `-choose-forms`, `-deinterleave`,
+    Runs `-unroll-loops` and `-unroll-lstm` if the target wants them, `-avoid-forms`, `-choose-forms`, `-deinterleave`,
     `-flatten-vectors`, `-separate-accesses`, `-protect-buffers`, and `-drop-initializer` if the target wants that. The
-    values stay the same but for rounding. Leaves alone a fused LSTM, which has to be unrolled before it is quantized.
+    values stay the same but for rounding. For other targets, a fused LSTM has to be unrolled before it is quantized.
     """
 
     name = "fit-to-device"
@@ -37,6 +38,8 @@ class FitToDevicePass(ModulePass):
         target, passes = find_target(self.target), list[ModulePass]()
         if Form.LOOPS in target.avoids or (target.operators is not None and "WHILE" not in target.operators):
             passes.append(UnrollLoopsPass())
+        if Form.FUSED_LSTM in target.avoids and target.operators is None and not self.compact:
+            passes.append(UnrollLstmPass())
         avoid, choose = AvoidFormsPass(self.target), ChooseFormsPass(self.target, self.compact)
         # Flattening is weighed against the best forms, and what it makes may have better ones in turn.
         passes += [avoid, choose, DeinterleavePass(self.target), FlattenVectorsPass(self.target), choose]

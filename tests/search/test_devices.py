@@ -64,6 +64,24 @@ def test_a_fused_lstm_is_unrolled_only_if_its_state_carries_over():
     assert run(original, {"x": steps.reshape(16, 1, *steps.shape[2:])}, activations="int16").summary.sqnr_db > 35
 
 
+@pytest.mark.parametrize("options", [{}, {"time_major": True}, {"cell_clip": 0.3}, {"shape": (1, 1, 5)}])
+def test_an_unrolled_integer_lstm_carries_its_state_and_is_as_accurate(options):
+    compute, [steps], _ = lstm(**options)
+    original, data = model(function(compute, {"x": steps})), {"x": steps}
+    fused = run(original, data, activations="int8", target="esp-nn")
+    unrolled = api.run_passes(read_model(fused.model), "unroll-lstm")
+    assert "sequence_lstm" not in api.to_text(unrolled)
+    assert api.compare(original, bytes(export_model(unrolled)), data).sqnr_db > fused.summary.sqnr_db - 0.2
+
+
+def test_an_npu_gets_no_fused_lstm():
+    compute, [steps], _ = lstm()
+    one_step_each = {"x": steps.reshape(16, 1, *steps.shape[2:])}
+    summary = run(model(function(compute, {"x": steps})), one_step_each, activations="int8", target="ethos-u55").summary
+    assert "UNIDIRECTIONAL_SEQUENCE_LSTM" not in summary.operators and "is now in variables" in str(summary)
+    assert summary.sqnr_db > 25
+
+
 def streaming(x):
     """A running mean of a wake word's features, and a probability."""
     memory = MEMORY.assign(0.5 * MEMORY.read(x.trace) + 0.5 * x.reshape([1, 40]))
