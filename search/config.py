@@ -1,5 +1,6 @@
 """Every number that steers the search."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Literal, get_args
 
@@ -40,6 +41,10 @@ class SearchConfig:
     least_refinements: int = 12
     widenings: int = 2
     """How many candidates may go to making a set of widths cheaper."""
+    hope_db: float = 1
+    """A cheaper set is tried if it is predicted to come this near the goal."""
+    cost_slack: float = 0.1
+    """Groups that add no more than this share to the cost of widening are widened too."""
 
     shortest_window: int = 30
     stretch_share: float = 0.65
@@ -103,6 +108,8 @@ EFFORTS = {
         judging_seconds=0.6,
         search_seconds=18,
         widenings=28,
+        hope_db=math.inf,
+        cost_slack=0,
         least_promise=0.0002,
     ),
 }

@@ -59,6 +59,8 @@ class Search:
         # Even if minimum and maximum wins at 8 bits, only a tuned variant has well-rounded weights to offer at 16.
         start = next((each for each in ranked if each.is_tuned), ranked[0])
         wider = self._widen(start, goal + self._config.margin_db)
+        if len(wider.plan.wide) == len(wider.plan.groups.all):  # There is no more to offer, so no score is needed.
+            return wider
         reached = self.score(wider, on_long_stream=True)
         # The long stream can only lower a score, so it seldom has to be run for the narrow candidate.
         is_better = reached > self.score(self._narrow) or reached > self.score(self._narrow, on_long_stream=True)
@@ -176,7 +178,8 @@ class Search:
             candidates[plan.wide] = Candidate(start.builder, plan)
             return self.score(candidates[plan.wide], on_long_stream=True)
 
-        return candidates[choose_widths(plan, shares, goal, score, self._config.widenings).wide]
+        chosen = choose_widths(plan, shares, goal, score, self._config)
+        return candidates.get(chosen.wide) or Candidate(start.builder, chosen)
 
     def score(self, candidate: Candidate, on_long_stream: bool = False) -> float:
         return self._start_scoring(candidate, on_long_stream)()

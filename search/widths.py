@@ -1,53 +1,64 @@
 """Chooses the cheapest set of tensors to widen to 16 bits that reaches a goal."""
 
+from bisect import bisect_right
 from collections.abc import Callable, Mapping
-from functools import cache
 from itertools import accumulate
 
 from xdsl.ir import Operation
 
 from qopt.passes.scales.groups import Group
 from qopt.passes.scales.plan import Plan
+from qopt.runtime.objective import decibels
+from qopt.search.config import SearchConfig
 
 _CAREFULLY_ORDERED = 100
 _BISECTIONS = 4
+_NO_ERROR = 1e-30
 
 
 def choose_widths(
-    plan: Plan, shares: Mapping[Group, float], goal: float, score: Callable[[Plan], float], refinements: int
+    plan: Plan, shares: Mapping[Group, float], goal: float, score: Callable[[Plan], float], config: SearchConfig
 ) -> Plan:
     """`plan` misses `goal`, in dB. `shares` has the error that each group causes at 8 bits.
 
-    Groups are widened in order until `score` reaches the goal, and `refinements` more runs go to widening fewer. If it
-    never does, the result is the plan that scored best.
+    Errors add up, roughly, so the shares predict how many groups to widen, and each `score` corrects the prediction.
+    Once one reaches the goal, a few more go to widening fewer. If none does, all groups are widened.
     """
     costs = cheapest_first(plan, shares)
-    order = list(costs)
-    scores: dict[int, float] = {}
+    order, spent = list(costs), [0.0, *accumulate(costs.values())]
+    left = accumulate((shares.get(group, 0) for group in reversed(order)), initial=_NO_ERROR)
+    predicted = [decibels(error) for error in left][::-1]
+    corrections = {0: 0.0}
 
-    @cache
     def reaches(count: int) -> bool:
-        scores[count] = score(plan.widened(order[:count]))
-        return scores[count] >= goal
+        reached = score(plan.widened(order[:count]))
+        corrections[count] = reached - predicted[count]
+        return reached >= goal
 
-    # Errors add up, roughly, so the shares say where to start looking.
-    left = list(accumulate((shares.get(group, 0) for group in reversed(order)), initial=0.0))[::-1]
-    guess = next(count for count, error in enumerate(left) if error <= 10 ** (-goal / 10))
-    low, high = 0, max(guess, 1)
-    while not reaches(high) and high < len(order):
-        low, high = high, min(high + max(2 * (high - guess), 3), len(order))
-    if not reaches(high):
-        return plan.widened(order[: max(scores, key=scores.__getitem__)])
-    for _ in range(refinements):
-        if high - low > 1:
-            middle = high - 1 if high == guess else (low + high) // 2
+    def with_cheap_ones(count: int) -> int:
+        return bisect_right(spent, (1 + config.cost_slack) * spent[count]) - 1
+
+    low, high, haste = 0, len(order), 0
+    while low < high - 1:
+        enough = (count for count in range(low + 1, high) if predicted[count] + corrections[low] >= goal + haste)
+        count = with_cheap_ones(next(enough, high))
+        if count == high or reaches(count):
+            high = count
+            break
+        low, haste = count, 2 * haste + 0.5
+
+    for _ in range(config.widenings):
+        hope = config.hope_db + max(corrections[low], corrections.get(high, corrections[low]))
+        counts = {with_cheap_ones(count) for count in range(low + 1, high) if predicted[count] + hope >= goal}
+        if fewer := sorted(count for count in counts if count < high):
+            middle = fewer[len(fewer) // 2]
             low, high = (low, middle) if reaches(middle) else (middle, high)
 
     chosen = order[:high]
-    for group in sorted(chosen[:-1], key=lambda group: -costs[group])[: max(refinements - _BISECTIONS, 0)]:
-        fewer = [other for other in chosen if other is not group]
-        if score(plan.widened(fewer)) >= goal:
-            chosen = fewer
+    for group in sorted(chosen[:-1], key=lambda group: -costs[group])[: max(config.widenings - _BISECTIONS, 0)]:
+        others = [other for other in chosen if other is not group]
+        if score(plan.widened(others)) >= goal:
+            chosen = others
     return plan.widened(chosen)
 
 

@@ -16,7 +16,7 @@ from qopt.passes.scales.plan import Plan
 from qopt.runtime.dataset import total_steps
 from qopt.runtime.progress import Progress
 from qopt.runtime.workers import Workers
-from qopt.search.config import SearchConfig
+from qopt.search.config import EFFORTS, SearchConfig
 from qopt.search.equalization import equalized
 from qopt.search.headroom import Reach
 from qopt.search.options import Options
@@ -80,11 +80,34 @@ def test_widths_go_where_they_remove_most_error():
         return -10 * np.log10(sum(share for group, share in shares.items() if group not in plan.wide) + 1e-9)
 
     def widened(goal):
-        return [shares[group] for group in plan.groups.all if group in choose_widths(plan, shares, goal, score, 8).wide]
+        chosen = choose_widths(plan, shares, goal, score, EFFORTS["high"])
+        return [shares[group] for group in plan.groups.all if group in chosen.wide]
 
     assert widened(15) == [0.1]
     assert widened(30) == [0.1, 0.02]
     assert len(widened(200)) == 6
+
+
+@pytest.mark.parametrize("excess_db", [-6, 0, 6, 25])
+def test_widths_reach_the_goal_in_few_runs_however_wrong_the_shares_are(excess_db):
+    def chain(x):
+        for _ in range(15):
+            x = (x * 0.9).apply("tanh")
+        return x
+
+    with calibrated(chain) as (variant, _):
+        plan, runs = variant.first_plan(), []
+    shares = {group: 0.5**index for index, group in enumerate(plan.groups.all)}
+
+    def score(plan):
+        runs.append(plan)
+        return (
+            -10 * np.log10(sum(share for group, share in shares.items() if group not in plan.wide) + 1e-9) - excess_db
+        )
+
+    chosen = choose_widths(plan, shares, 30, score, SearchConfig())
+    assert len(runs) <= 4
+    assert 30 <= score(chosen) < 42
 
 
 def test_a_pattern_search_finds_the_best_edges():
