@@ -95,7 +95,8 @@ def quantize(
     if stages:
         stages.add("imported", module)
     on_stage = stages and stages.add
-    with Progress(progress) as meter, Workers() as workers, one_blas_thread():
+    lingers = chosen.needs_data and not driving and not chosen.objective.metric
+    with Progress(progress) as meter, Workers(lingers) as workers, one_blas_thread():
         # Each way imports only what it needs: start-up is much of a small model's time.
         if driving:
             from qopt.search.dynamic.driven import DrivenQuantizer

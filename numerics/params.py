@@ -32,8 +32,13 @@ class Storage(NamedTuple):
     @property
     def dtype(self) -> np.dtype:
         """The smallest NumPy type that holds a value."""
-        size = 1 << max(0, (self.bits - 1).bit_length() - 3)
-        return np.dtype(f"{'i' if self.signed else 'u'}{size}")
+        return _integer_dtype(self.bits, self.signed)
+
+
+@cache
+def _integer_dtype(bits: int, signed: bool) -> np.dtype:
+    size = 1 << max(0, (bits - 1).bit_length() - 3)
+    return np.dtype(f"{'i' if signed else 'u'}{size}")
 
 
 class QuantParams:

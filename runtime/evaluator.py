@@ -11,6 +11,7 @@ import numpy as np
 from qopt.dialects.errors import QoptError
 from qopt.runtime.dataset import Episode, chained, total_steps
 from qopt.runtime.objective import Objective
+from qopt.runtime.pool import Queue
 from qopt.runtime.runner import Runner, Schedule
 from qopt.runtime.storage import Spool, Stored
 from qopt.runtime.verdicts import Verdict
@@ -59,9 +60,9 @@ class Evaluator:
             return self
         return Evaluator(self.workers, self._reference, self.schedule, Objective(), self._runtime)
 
-    def prepare(self, episodes: Iterable[Episode]) -> None:
+    def prepare(self, episodes: Iterable[Episode], queue: Queue = Queue.ANY_WORKER) -> None:
         """Starts to run the reference on these episodes ahead of need, and leaves a core to the caller."""
-        self._start_reference(episodes, max(self.workers.count - 1, 1))
+        self._start_reference(episodes, max(self.workers.count - 1, 1), queue)
 
     def errors(self, model: bytes, trial: Trial, runtime: Runtime = "xnnpack") -> Errors:
         return self.start(model, trial, runtime, self.workers.count)()
@@ -94,20 +95,20 @@ class Evaluator:
     def _start(self, model: bytes, lanes: int, trials: Sequence[Trial], runtime: Runtime, workers: int) -> _Known:
         """Shares the episodes out among so many workers, which changes nothing in the result."""
         episodes = [episode for trial in trials for episode in trial]
-        self._start_reference(episodes, self.workers.count)
+        self._start_reference(episodes, self.workers.count, Queue.ANY_WORKER)
 
         def start(share: list[Episode]) -> Pending[list[list[_Sums]]]:
             cases = {episode: self._wanted[episode]() for episode in share}
-            submit = self.workers.start_on_first if runtime == "micro" else self.workers.start
-            return submit(_measure, model, lanes, self.schedule, runtime, self.objective, cases)
+            queue = Queue.FIRST_WORKER if runtime == "micro" else Queue.ANY_WORKER
+            return self.workers.start_in(queue, _measure, model, lanes, self.schedule, runtime, self.objective, cases)
 
         known = self._sums.setdefault((sha256(model).digest(), runtime), {})
         _start_missing(known, episodes, workers, start)
         return known
 
-    def _start_reference(self, episodes: Iterable[Episode], workers: int) -> None:
+    def _start_reference(self, episodes: Iterable[Episode], workers: int, queue: Queue) -> None:
         job = _record, self._reference, self.schedule, self._runtime, self.objective, self.workers.folder
-        _start_missing(self._wanted, episodes, workers, lambda share: self.workers.start(*job, share))
+        _start_missing(self._wanted, episodes, workers, lambda share: self.workers.start_in(queue, *job, share))
 
 
 def _start_missing(

@@ -1,31 +1,17 @@
-"""The one pool of worker processes. Runtimes run only there, so they use every core and a crash becomes an error.
+"""The one pool of worker processes. Runtimes run only there, so they use every core and a crash becomes an error."""
 
-An executor would hand each job over through two threads, which wait their turn while the caller works on IR. Here the
-caller writes the job to a file and its number to a pipe, so the job starts at once.
-"""
-
-import gc
-import multiprocessing
 import os
-import pickle
-import signal
-import sys
-import threading
+import shutil
 import time
-import traceback
 from collections.abc import Callable, Iterable
-from contextlib import ExitStack
+from contextlib import suppress
 from functools import cache, partial
-from itertools import chain, count
-from multiprocessing.connection import Connection, wait
-from tempfile import TemporaryDirectory, TemporaryFile
-from typing import Any, ParamSpec, TypeVar
+from tempfile import gettempdir, mkdtemp
+from typing import ParamSpec, TypeVar
 
-import cloudpickle
 from loky import cpu_count
-from loky.backend import get_context
 
-from qopt.dialects.errors import QoptError
+from qopt.runtime.pool import LINGERING_SECONDS, Pool, Queue
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -34,94 +20,88 @@ Pending = Callable[[], Result]
 """Waits for a result that is being computed."""
 
 _MOST_WORKERS = 8
-_CRASHED = (
-    "the runtime crashed, or ran out of memory, while running the model; "
-    "check that the model runs on LiteRT with this data"
-)
+_lingering: list[tuple[Pool, float]] = []
+"""Idle pools, each with the time at which its folder was removed."""
 
 
 class Workers:
-    """A context that holds the processes, and `folder` for the arrays that they share. Jobs start in order."""
+    """A context that holds the processes, and `folder` for the arrays that they share."""
+
+    def __init__(self, lingers: bool = False) -> None:
+        """Processes that linger serve the next such context too, if it comes soon. That saves a fifth of a short run.
+
+        They would not see a module that has been reloaded, so they are not for a user's code.
+        """
+        self._lingers = lingers
 
     def __enter__(self) -> "Workers":
         self.count = min(cpu_count(), _MOST_WORKERS)
-        self._folder = TemporaryDirectory(prefix="qopt-")
-        self.folder = self._folder.name
-        self._numbers, self._done = count(), set[int]()
-        self._errors: dict[int, BaseException] = {}
-        self._processes: list[Any] = []
-        self._pipes = ExitStack()
+        self._pool = _resumed(self.count) if self._lingers else None
+        self.folder = self._pool.folder if self._pool else mkdtemp(prefix="qopt-")
+        self._started = 0
+        self._ended: dict[int, BaseException | None] = {}
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, failure: object, *_: object) -> None:
         """Drops any job that nobody waited for."""
-        for process in self._processes:
-            # A forked worker may not have dropped the parent's handler for SIGTERM yet.
-            stop = process.kill if self._can_fork else process.terminate
-            stop()
-        for process in self._processes:
-            process.join()
-        self._processes.clear()
-        self._pipes.close()
-        self._folder.cleanup()
+        pool, self._pool = self._pool, None
+        try:
+            if pool and self._lingers and not failure and self._is_idle(pool):
+                _lingering.append((pool, time.monotonic()))
+            elif pool:
+                pool.stop()
+        finally:
+            shutil.rmtree(self.folder, ignore_errors=True)
 
     def start(
         self, function: Callable[Arguments, Result], *arguments: Arguments.args, **options: Arguments.kwargs
     ) -> Pending[Result]:
-        return self._start(partial(function, *arguments, **options), on_first=False)
+        return self._start(partial(function, *arguments, **options), Queue.ANY_WORKER)
 
-    def start_on_first(
-        self, function: Callable[Arguments, Result], *arguments: Arguments.args, **options: Arguments.kwargs
+    def start_in(
+        self,
+        queue: Queue,
+        function: Callable[Arguments, Result],
+        *arguments: Arguments.args,
+        **options: Arguments.kwargs,
     ) -> Pending[Result]:
-        """Such jobs all go to one worker, so that only it has to import what they need."""
-        return self._start(partial(function, *arguments, **options), on_first=True)
-
-    def _start(self, job: Callable[[], Result], on_first: bool) -> Pending[Result]:
-        if not self._processes:
-            self._launch()
-        number = next(self._numbers)
-        _put(_path(self.folder, number), job)
-        while self._replies.poll():  # Otherwise both pipes could fill up.
-            self._receive()
-        (self._first_jobs if on_first else self._jobs).send(number)
-
-        @cache
-        def result() -> Result:
-            while number not in self._done:
-                self._receive()
-            if number in self._errors:
-                raise self._errors[number]
-            return _take(_path(self.folder, number))
-
-        return result
+        return self._start(partial(function, *arguments, **options), queue)
 
     def run(
         self, function: Callable[Arguments, Result], *arguments: Arguments.args, **options: Arguments.kwargs
     ) -> Result:
         return self.start(function, *arguments, **options)()
 
-    def _launch(self) -> None:
-        # Forking saves each worker its imports, but can deadlock if the program has another thread.
-        self._can_fork = sys.platform == "linux" and threading.active_count() == 1
-        context: Any = multiprocessing.get_context("fork") if self._can_fork else get_context("loky")
-        pipes = [context.Pipe(duplex=False) for _ in range(3)]
-        (first_jobs, self._first_jobs), (jobs, self._jobs), (self._replies, replies) = pipes
-        for end in chain.from_iterable(pipes):
-            self._pipes.enter_context(end)
-        self._locks = context.Lock(), context.Lock()
-        for index in range(self.count):
-            sources = [jobs] if index else [first_jobs, jobs]
-            process = context.Process(target=_serve, args=(sources, replies, *self._locks, self.folder, os.getpid()))
-            process.start()
-            self._processes.append(process)
+    def _start(self, job: Callable[[], Result], queue: Queue) -> Pending[Result]:
+        if self._pool is None:
+            self._pool = Pool(self.count, self.folder, daemons=self._lingers)
+            self._pool.start()
+        pool, number = self._pool, self._started
+        self._collect(pool)  # Otherwise both pipes could fill up.
+        self._started += 1
+        pool.send(number, job, queue)
 
-    def _receive(self) -> None:
-        if self._replies not in wait([self._replies, *(process.sentinel for process in self._processes)]):
-            raise QoptError(_CRASHED)
-        number, error = self._replies.recv()
-        self._done.add(number)
-        if error:
-            self._errors[number] = error
+        @cache
+        def result() -> Result:
+            while number not in self._ended:
+                self._receive(pool)
+            if error := self._ended[number]:
+                raise error
+            return pool.result(number)
+
+        return result
+
+    def _receive(self, pool: Pool) -> None:
+        number, error = pool.reply()
+        self._ended[number] = error
+
+    def _collect(self, pool: Pool) -> None:
+        while pool.has_reply():
+            self._receive(pool)
+
+    def _is_idle(self, pool: Pool) -> bool:
+        self._collect(pool)
+        return len(self._ended) == self._started
 
 
 def wait_all(pending: Iterable[Pending[Result]]) -> list[Result]:
@@ -129,66 +109,20 @@ def wait_all(pending: Iterable[Pending[Result]]) -> list[Result]:
     return [result() for result in list(pending)]
 
 
-def _path(folder: str, number: int) -> str:
-    """The file that holds a job, and later its result."""
-    return os.path.join(folder, f"job{number}")
-
-
-def _put(path: str, contents: object) -> None:
+def _resumed(size: int) -> Pool | None:
+    """A lingering pool, with its folder made anew."""
     try:
-        with open(path, "wb") as file:
-            cloudpickle.dump(contents, file)
-    except OSError as error:
-        error.filename = path
-        raise
-
-
-def _take(path: str) -> Any:
-    with open(path, "rb") as file:
-        contents = pickle.load(file)
-    os.remove(path)
-    return contents
-
-
-def _serve(
-    sources: list[Connection], replies: Connection, reading: Any, writing: Any, folder: str, parent: int
-) -> None:
-    _set_up(parent)
-    while wait(sources):
-        with reading:  # Another worker may have been quicker.
-            number = next((source.recv() for source in sources if source.poll()), None)
-        if number is not None:
-            failure = _work(_path(folder, number))
-            with writing:
-                replies.send((number, failure))
-
-
-def _work(path: str) -> BaseException | None:
-    try:
-        _put(path, _take(path)())
-    except BaseException as error:
-        if not isinstance(error, QoptError):
-            error.add_note(traceback.format_exc())
-        return error
-    finally:
-        if sys.stdout:  # A user's metric may print, and this process is killed in the end.
-            sys.stdout.flush()
+        pool, since = _lingering.pop()
+    except IndexError:
+        return None
+    if pool.owner != os.getpid():  # The program has forked since.
+        return None
+    if pool.size == size and os.path.dirname(pool.folder) == gettempdir():
+        with suppress(OSError):
+            # The folder comes first: once it is there, a process that has not given up never will.
+            os.mkdir(pool.folder, 0o700)
+            if time.monotonic() - since < LINGERING_SECONDS - 1 and pool.is_alive():
+                return pool
+            os.rmdir(pool.folder)
+    pool.stop()
     return None
-
-
-def _set_up(parent: int) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent decides how to stop.
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    gc.freeze()  # A collection would copy every page that is shared with the parent.
-    bytes(30 << 20)  # Once it has freed so large a block, glibc keeps smaller ones rather than fault them in again.
-    # The runtimes' C++ logs to standard error. Users see only what `runner` quotes of it.
-    with TemporaryFile() as log:
-        os.dup2(log.fileno(), 2)
-    sys.stderr = sys.__stderr__  # A notebook's stream is not that file.
-    threading.Thread(target=_end_with, args=(parent,), daemon=True).start()
-
-
-def _end_with(parent: int) -> None:
-    while os.getppid() == parent:
-        time.sleep(0.2)
-    os._exit(1)

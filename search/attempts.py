@@ -43,7 +43,7 @@ class Attempt:
         self._on_long_stream = None
         if observed.long_stream and observed.long_stream.is_covered:
             self._on_long_stream = self._start(whole([observed.long_stream.episode]))
-        self._summary = summarize(finished.module, finished.model, 0)
+        self._summary = summarize(finished.module, finished.model, 0, written=finished.written)
         if not options.device.compiler:  # That takes too long to spend on a model that may yet fail.
             self._summary.estimates = finished.estimates
         self.accuracy = measuring()

@@ -38,7 +38,12 @@ class Finished:
         """The vendor's compiler knows best, where there is one."""
         if self._compiled and self._compiled.estimate:
             return [self._compiled.estimate]
-        return estimate(read_model(self.model), len(self.model), self._target)
+        return estimate(self.written, len(self.model), self._target)
+
+    @cached_property
+    def written(self) -> ModuleOp:
+        """The file, read back: it may have operators that the IR has not."""
+        return read_model(self.model)
 
     @property
     def notes(self) -> list[str]:

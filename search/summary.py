@@ -183,9 +183,11 @@ class Summary:
         return rows
 
 
-def summarize(module: ModuleOp, model: bytes, bytes_before: int, loops: Sequence[State] = ()) -> Summary:
-    """What can be told from the graph. `model` is `module` as a file, which may have more operators than the IR."""
-    ops = edit.ops_in(module if len(model) > _MOST_READ_BACK else read_model(model))
+def summarize(
+    module: ModuleOp, model: bytes, bytes_before: int, loops: Sequence[State] = (), written: ModuleOp | None = None
+) -> Summary:
+    """What can be told from the graph. `model` is `module` as a file, and `written` that file, if it was read back."""
+    ops = edit.ops_in(written or (module if len(model) > _MOST_READ_BACK else read_model(model)))
     states = [_describe(state) for state in (*find_states(module), *loops)]
     floats = [op for op in ops if computes_floats(op) and not isinstance(op, QuantizeOp | DequantizeOp)]
     wide_state = sum(state.bytes for state in states if state.type == "int16")

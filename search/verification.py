@@ -14,6 +14,7 @@ from qopt.runtime.dataset import Episode, spread, total_steps
 from qopt.runtime.engines import RUNTIME_NAMES, is_installed
 from qopt.runtime.evaluator import Errors, Evaluator, Trial, whole
 from qopt.runtime.objective import decibels
+from qopt.runtime.pool import Queue
 from qopt.runtime.runner import RuntimeRefusal, run_on_blanks
 from qopt.runtime.verdicts import Verdict
 from qopt.runtime.workers import Pending, Workers, wait_all
@@ -60,7 +61,8 @@ def measure(model: bytes, trial: Trial, target: Target, evaluator: Evaluator) ->
 def start_measuring(model: bytes, trial: Trial, target: Target, evaluator: Evaluator) -> Pending[Accuracy]:
     runtimes, remedy = scoring_runtimes(target), "leave the op at fault to --keep-float"
     with _refusing(remedy):
-        pending = [evaluator.start_verdicts(model, trial, runtime) for runtime in runtimes]
+        # The slowest starts first, so that the workers end together.
+        pending = [evaluator.start_verdicts(model, trial, runtime) for runtime in reversed(runtimes)][::-1]
 
     @cache
     def finish() -> Accuracy:
@@ -80,7 +82,7 @@ def uses_micro(target: Target) -> bool:
 
 def preload_micro(workers: Workers) -> None:
     """Its import takes longer than its check, and at the start a core is idle."""
-    workers.start_on_first(_import_micro)
+    workers.start_in(Queue.FIRST_WORKER, _import_micro)
 
 
 def _import_micro() -> None:
@@ -94,7 +96,7 @@ def start_on_micro(model: bytes, trial: Trial, evaluator: Evaluator) -> Pending[
     shapes = {port.name: port.shape for port in main.inputs}
     is_declared = all(shapes.get(name) == stored.shape[1:] for segment in few.segments for name, stored in segment)
     if len(schedule.entries) > 1 or not is_declared:  # It runs only the first signature, at the declared shapes.
-        return _refusing(remedy)(evaluator.workers.start_on_first(run_on_blanks, model, "micro"))
+        return _refusing(remedy)(evaluator.workers.start_in(Queue.FIRST_WORKER, run_on_blanks, model, "micro"))
     with _refusing(remedy):
         pending = [evaluator.start(model, whole([few]), runtime) for runtime in ("micro", "builtin")]
 

@@ -4,7 +4,6 @@ import json
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from math import prod
 from pathlib import Path
 from typing import Any
 
@@ -63,17 +62,17 @@ class Processor:
     def cost_of(self, work: Workload) -> float:
         return self._figure("cost", work)
 
-    def persistent_bytes(self, op: TflOp) -> float:
-        """What the op keeps in the arena for good, its tensors aside."""
-        return self._figure("persistent", workload(op))
+    def persistent_bytes(self, work: Workload) -> float:
+        """What an op keeps in the arena for good, its tensors aside."""
+        return self._figure("persistent", work)
 
-    def scratch_bytes(self, op: TflOp) -> float:
+    def scratch_bytes(self, work: Workload) -> float:
         """What it borrows from the arena while it runs."""
-        return self._figure("scratch", workload(op))
+        return self._figure("scratch", work)
 
-    def most_scratch_bytes(self, op: TflOp) -> float:
+    def most_scratch_bytes(self, work: Workload) -> float:
         """The same, on the greediest chip of the family."""
-        return max(self.scratch_bytes(op), self._figure("most_scratch", workload(op)))
+        return max(self.scratch_bytes(work), self._figure("most_scratch", work))
 
     def code_bytes(self, operators: Iterable[str]) -> int:
         """The interpreter, and the kernels of these operators."""
@@ -92,8 +91,12 @@ class Processor:
         key = table, work.operator, work.type, work.variant
         if key not in self._terms:
             self._terms[key] = [(weight, term.split()) for term, weight in self._polynomial(table, work).items()]
-        counts = work.counts
-        return sum(weight * prod([counts.get(name, 0) for name in names]) for weight, names in self._terms[key])
+        total, count = 0.0, work.counts.get
+        for term, names in self._terms[key]:
+            for name in names:
+                term *= count(name, 0)
+            total += term
+        return total
 
     @cached_property
     def _terms(self) -> dict[tuple[str, ...], list[tuple[float, list[str]]]]:

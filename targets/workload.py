@@ -1,6 +1,7 @@
 """Which kernel an op runs on, and how often that kernel's loops turn. Measured figures are polynomials in these."""
 
 from collections.abc import Callable
+from functools import cache
 from math import prod
 from typing import NamedTuple
 
@@ -140,12 +141,17 @@ def _window(op: TflOp, height: int, width: int) -> Counts:
     ends = (op.results[0], op.operands[2]) if op.name == "tfl.transpose_conv" else (op.operands[0], op.results[0])
     inside, (batch, *sizes, _), (_, *positions, _) = [], *map(_padded, ends)
     for axis, taps, size, count in zip("hw", (height, width), sizes, positions, strict=True):
-        offsets = np.arange(taps) * (op.option(f"dilation_{axis}_factor") or 1)
-        places = np.arange(count)[:, None] * op.option(f"stride_{axis}") + offsets
-        places -= max(int(places.max(initial=0)) + 1 - size, 0) // 2
-        inside.append(int(((places >= 0) & (places < size)).sum()))
+        stride, dilation = op.option(f"stride_{axis}"), op.option(f"dilation_{axis}_factor") or 1
+        inside.append(_taps_inside(size, count, stride, taps, dilation))
     counts = {"inside": batch * prod(inside), "inside_lines": batch * inside[0] * positions[1]}
     return counts | {"taps": height * width, "height": height}
+
+
+@cache
+def _taps_inside(size: int, positions: int, stride: int, taps: int, dilation: int) -> int:
+    places = np.arange(positions)[:, None] * stride + np.arange(taps) * dilation
+    places -= max(int(places.max(initial=0)) + 1 - size, 0) // 2
+    return int(((places >= 0) & (places < size)).sum())
 
 
 def _depthwise_conv_2d(op: TflOp, size: int) -> tuple[str, Counts]:

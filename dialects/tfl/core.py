@@ -1,6 +1,7 @@
 """The ops that passes know by class: constants and control flow."""
 
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 from xdsl.dialects.builtin import (
@@ -21,6 +22,8 @@ from qopt.dialects.tensors import dense, to_array
 from qopt.dialects.tfl import rules
 from qopt.dialects.tfl.base import CatalogOp, OpSpec
 from qopt.numerics.params import QuantParams
+
+_NONE, _UNIT, _integer_type = NoneType(), UnitAttr(), cache(IntegerType)
 
 
 class ConstOp(CatalogOp):
@@ -43,7 +46,7 @@ class QConstOp(CatalogOp):
 
     @staticmethod
     def of(stored: np.ndarray, params: QuantParams, location: LocationAttr | None = None) -> "QConstOp":
-        value = dense(stored, IntegerType(params.storage.bits))
+        value = dense(stored, _integer_type(params.storage.bits))
         qtype = quantized_type(value.type, params)
         return QConstOp.build([], [qtype], location, qtype=qtype, value=value)
 
@@ -57,7 +60,7 @@ class NoValueOp(CatalogOp):
 
     @staticmethod
     def of(location: LocationAttr | None = None) -> "NoValueOp":
-        return NoValueOp.build([], [NoneType()], location, value=UnitAttr())
+        return NoValueOp.build([], [_NONE], location, value=_UNIT)
 
 
 class CallOnceOp(CatalogOp):

@@ -1,7 +1,7 @@
 """A float model with its data, and what running the one on the other shows."""
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import filterfalse
 from typing import NamedTuple
 
@@ -27,6 +27,7 @@ from qopt.runtime.dataset import Episode, read_sequences, total_steps
 from qopt.runtime.evaluator import Evaluator
 from qopt.runtime.objective import Objective
 from qopt.runtime.observer import Observer
+from qopt.runtime.pool import Queue
 from qopt.runtime.ports import Entry
 from qopt.runtime.progress import Progress
 from qopt.runtime.workers import Pending, Workers, wait_all
@@ -126,7 +127,7 @@ class Calibration:
     def start_judge(self, seconds: float, holds_out: bool) -> None:
         """Starts to run the float model on all the data, if that takes no longer than this."""
         if total_steps(self.sequences) * step_seconds(self._module) <= seconds:
-            self.judge.prepare(self.checked_episodes(*self._parts(holds_out)))
+            self.judge.prepare(self.checked_episodes(*self._parts(holds_out)), Queue.BACKGROUND)
 
     def checked_episodes(self, seen: list[Episode], held_out: list[Episode]) -> list[Episode]:
         """Holding steps out may have cut the sequences, which some metrics need whole."""
@@ -144,7 +145,7 @@ class Calibration:
         if self._carries_state and (episode := growth.long_episode(plain, seen, long_stream_seconds)):
             self.evaluator.plain.prepare([episode])
         tapped = Tapped(plain, for_search=False)
-        watching = tapped.start(observer, *filter(None, (seen, held_out)))
+        watching = tapped.start(observer, *filter(None, (seen, held_out))) if tuned else self._in_halves(tapped, seen)
         sampled = tuned and Tapped(tuned, for_search=True)
         sampling = sampled and sampled.start(observer, seen)
         statistics, rest, *_ = *watching(), {}
@@ -169,6 +170,11 @@ class Calibration:
             return Observed(final, without_masks(tuned, for_search) if tuned else {}, seen, held_out, long_stream)
 
         return Observing(so_far, finish)
+
+    def _in_halves(self, tapped: Tapped, episodes: list[Episode]) -> Pending[list[Observations]]:
+        """Two workers share the run. Their number is fixed, so that results do not depend on that of cores."""
+        halves = [tapped.start(self._observer, half) for half in (episodes[::2], episodes[1::2]) if half]
+        return lambda: [reduce(_merged, (found for half in halves for found in half()))]
 
     def expand(self, module: ModuleOp, widths: Sequence[int], keep_float: str, allow_float: bool) -> None:
         """Leaves every op either able to run in integers or marked to stay float."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -193,11 +194,18 @@ _FOLLOW_A_BATCH = {
 """The rules that can do with one dynamic dimension in each tensor."""
 
 
+@cache
+def _remedies_for(name: str) -> list[_Remedy]:
+    return [remedy for remedy in _REMEDIES if name.removeprefix("tfl.") in remedy.operators.split()]
+
+
 def _remedies(op: Operation, target: Target) -> list[Rule]:
     """The ways out of the first avoided form that `op` has."""
-    if not isinstance(op, TflOp) or not all(is_absent(x) or shape_of(x.type) is not None for x in op.operands):
+    listed = _remedies_for(op.name)
+    if not listed or not isinstance(op, TflOp):
         return []
-    listed = [remedy for remedy in _REMEDIES if op.name.removeprefix("tfl.") in remedy.operators.split()]
+    if not all(is_absent(x) or shape_of(x.type) is not None for x in op.operands):
+        return []
     needed = [remedy for remedy in listed if remedy.form in target.avoids and remedy.applies(op)]
     return [remedy.rule for remedy in needed if remedy.form is needed[0].form]
 

@@ -59,12 +59,14 @@ class ChooseFormsPass(ModulePass):
 
     def apply(self, ctx: Context, op: ModuleOp) -> None:
         target = find_target(self.target)
-        tables = [_SMALL] if self.compact else [_SMALL, _LARGE]
+        by_name: dict[str, list[Rule]] = {}
+        for names, listed in [*_SMALL.items()] if self.compact else [*_SMALL.items(), *_LARGE.items()]:
+            for name in names.split():
+                by_name.setdefault(f"tfl.{name}", []).extend(listed)
         for inner in edit.ops_in(op):
             if inner.parent is None or not isinstance(inner, TflOp) or edit.KEEP_FLOAT in inner.attributes:
                 continue
-            name = inner.name.removeprefix("tfl.")
-            rules = [rule for table in tables for names in table if name in names.split() for rule in table[names]]
+            rules = list(by_name.get(inner.name, ()))
             if trait(inner, Pointwise) and not self.compact:
                 rules.append(elementwise.as_table)
             if rules and is_static(inner):

@@ -201,7 +201,9 @@ class _Flattened:
 
 def _flatten(region: _Region, target: Target) -> None:
     before, totals = costs(region, target), {}
-    for rank in (2, 3, 4):
+    # Any other rank would only add reshapes.
+    ranks = {len(dims(value)) for op in region for value in (*op.operands, *op.results)} & {3, 4}
+    for rank in sorted({2, *ranks}):
         trial = _Flattened(region, rank)
         if is_cheaper(cost := costs(trial.ops, target), before) and all(suits(op, target) for op in trial.ops):
             totals[rank] = cost.sum()

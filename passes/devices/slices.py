@@ -1,5 +1,6 @@
 """The many ops that take a part of a tensor, seen alike, and the forms that such a part can take."""
 
+from functools import lru_cache
 from math import prod
 from typing import NamedTuple, cast
 
@@ -34,10 +35,15 @@ class Part(NamedTuple):
 
     def flat(self) -> range | None:
         """Its indices in the flattened tensor, if they rise in equal steps."""
-        indices = np.ravel_multi_index(np.ix_(*self.ranges), self.dims).ravel()
-        step = int(indices[1] - indices[0]) if len(indices) > 1 else 1
-        is_even = step > 0 and (np.diff(indices) == step).all()
-        return range(int(indices[0]), int(indices[-1]) + 1, step) if is_even else None
+        return _flat(self.ranges, self.dims)
+
+
+@lru_cache(1024)
+def _flat(ranges: tuple[range, ...], dims: tuple[int, ...]) -> range | None:
+    indices = np.ravel_multi_index(np.ix_(*ranges), dims).ravel()
+    step = int(indices[1] - indices[0]) if len(indices) > 1 else 1
+    is_even = step > 0 and (np.diff(indices) == step).all()
+    return range(int(indices[0]), int(indices[-1]) + 1, step) if is_even else None
 
 
 def part_of(value: SSAValue) -> Part | None:

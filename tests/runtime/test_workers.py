@@ -3,10 +3,12 @@
 import multiprocessing
 import os
 import time
+from contextlib import suppress
 
 import pytest
 
 from qopt.dialects.errors import QoptError
+from qopt.runtime.pool import Queue
 from qopt.runtime.workers import Workers, wait_all
 
 
@@ -29,6 +31,38 @@ def test_a_crash_is_an_error():
 
 
 def test_jobs_that_nobody_waits_for_are_dropped():
+    others = set(multiprocessing.active_children())
     with Workers() as workers:
         workers.start(time.sleep, 3600)
-    assert not multiprocessing.active_children() and not os.path.exists(workers.folder)
+    assert set(multiprocessing.active_children()) <= others and not os.path.exists(workers.folder)
+
+
+def first_pid(**options):
+    with Workers(**options) as workers:
+        pid = workers.start_in(Queue.FIRST_WORKER, os.getpid)()
+    assert not os.path.exists(workers.folder)
+    return pid
+
+
+def test_lingering_workers_serve_the_next_context_and_then_end_by_themselves():
+    pid = first_pid(lingers=True)
+    assert first_pid(lingers=True) == pid != first_pid()
+    [process] = [child for child in multiprocessing.active_children() if child.pid == pid]
+    process.join(60)
+    assert not process.is_alive() and first_pid(lingers=True) != pid
+
+
+@pytest.mark.parametrize("leave", [lambda workers: workers.start(time.sleep, 3600), lambda workers: 1 / 0])
+def test_workers_do_not_linger_after_a_failure_or_with_a_job(leave):
+    pid = first_pid(lingers=True)
+    with suppress(ZeroDivisionError), Workers(lingers=True) as workers:
+        leave(workers)
+    assert pid not in [child.pid for child in multiprocessing.active_children()]
+
+
+def test_a_lingering_worker_that_was_killed_is_replaced():
+    pid = first_pid(lingers=True)
+    [process] = [child for child in multiprocessing.active_children() if child.pid == pid]
+    process.kill()
+    process.join()
+    assert first_pid(lingers=True) != pid
