@@ -103,7 +103,7 @@ class TapRecord(NamedTuple):
 
     def statistics(self, tap: Tap) -> list[Statistics]:
         """For each column."""
-        found, start, samples = [], 0, self.samples.load()
+        found, start, samples = [], 0, self.samples.view()
         for column, peak in zip(tap.columns, self.peaks, strict=True):
             part = slice(start, start + prod(column.shape))
             start = part.stop

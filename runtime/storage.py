@@ -21,6 +21,12 @@ class Stored(NamedTuple):
             file.readinto(array.reshape(-1).view(np.uint8).data)
         return array
 
+    def view(self) -> np.ndarray:
+        """The same, read-only. It takes memory only where it is used, and outlives its file."""
+        if not prod(self.shape):
+            return self.load()
+        return np.asarray(np.memmap(self.path, self.dtype, "r", self.offset, self.shape))
+
     def rows(self, start: int, stop: int) -> "Stored":
         row = self.shape[1:]
         return self._replace(offset=self.offset + start * prod(row) * self.dtype.itemsize, shape=(stop - start, *row))

@@ -40,6 +40,8 @@ class Workers:
         self.folder = self._pool.folder if self._pool else mkdtemp(prefix="qopt-")
         self._started = 0
         self._ended: dict[int, BaseException | None] = {}
+        if self._lingers:  # After a fork, BLAS's threads spin when they are next set, so let that be in this call.
+            self._launched()
         return self
 
     def __exit__(self, failure: object, *_: object) -> None:
@@ -73,10 +75,7 @@ class Workers:
         return self.start(function, *arguments, **options)()
 
     def _start(self, job: Callable[[], Result], queue: Queue) -> Pending[Result]:
-        if self._pool is None:
-            self._pool = Pool(self.count, self.folder, daemons=self._lingers)
-            self._pool.start()
-        pool, number = self._pool, self._started
+        pool, number = self._launched(), self._started
         self._collect(pool)  # Otherwise both pipes could fill up.
         self._started += 1
         pool.send(number, job, queue)
@@ -90,6 +89,12 @@ class Workers:
             return pool.result(number)
 
         return result
+
+    def _launched(self) -> Pool:
+        if self._pool is None:
+            self._pool = Pool(self.count, self.folder, daemons=self._lingers)
+            self._pool.start()
+        return self._pool
 
     def _receive(self, pool: Pool) -> None:
         number, error = pool.reply()

@@ -31,7 +31,7 @@ from qopt.search.tuning import Search
 def _collecting_rarely() -> Iterator[None]:
     """A search makes IR all the time, and by default Python would walk all of it again and again."""
     thresholds = gc.get_threshold()
-    gc.set_threshold(max(thresholds[0], 100_000) if thresholds[0] else 0)
+    gc.set_threshold(max(thresholds[0], 300_000) if thresholds[0] else 0)
     try:
         yield
     finally:

@@ -20,7 +20,7 @@ def run(program: str, command: Callable[[], int | None], *, collect_garbage: boo
     spend time; a command that drops many modules asks for `collect_garbage`.
     """
     if collect_garbage:
-        gc.set_threshold(100_000)
+        gc.set_threshold(300_000)
     else:
         gc.disable()
     # Matrices here are small, and starting BLAS's threads is a third of the time that NumPy takes to load.
