@@ -56,8 +56,9 @@ class Tapped:
 
         copy = Copy.of(module)
         blocks: dict[Block, dict[SSAValue, SSAValue]] = defaultdict(dict)
+        histories = _state_histories(copy.module, {copy.values[value] for value in watched})
         for value in sorted(watched, key=lambda value: value not in self._sampled):
-            copied = _state_history(copy.values[value]) or copy.values[value]
+            copied = histories.get(copy.values[value], copy.values[value])
             block = copied.owner if isinstance(copied.owner, Block) else copied.owner.parent
             blocks[cast(Block, block)][value] = copied
         for block, copies in blocks.items():
@@ -123,17 +124,20 @@ def _is_image(value: SSAValue) -> bool:
     return any(layer.weights.ndim > 2 for layer in layers)
 
 
-def _state_history(value: SSAValue) -> SSAValue | None:
+def _state_histories(module: ModuleOp, watched: Collection[SSAValue]) -> dict[SSAValue, SSAValue]:
     """The kernel shows only the last time step, so the op is computed once more, in the open, just before it runs."""
-    for use in edit.uses(value):
-        op = cast(TflOp, use.operation)
-        if trait(op, StateOperands) and use.index in (indices := cells.state_indices(op)):
-            trace = Trace(op)
-            if not cells.can_unroll(op):
-                return (trace(value) * 1).value
-            steps = cells.unroll(trace, op, [trace(op.operands[index]) for index in indices]).states
-            return trace.pack([states[indices.index(use.index)] for states in steps], 0).value
-    return None
+    histories: dict[SSAValue, SSAValue] = {}
+    for op in edit.ops_in(module):
+        if not (isinstance(op, TflOp) and trait(op, StateOperands)):
+            continue
+        trace = Trace(op, UnknownLoc())
+        states = [trace(op.operands[index]) for index in cells.state_indices(op)]
+        wanted = {index: state for index, state in enumerate(states) if state.value in watched}
+        steps = cells.unroll(trace, op, states).states if wanted and cells.can_unroll(op) else None
+        for index, state in wanted.items():
+            history = trace.pack([step[index] for step in steps], 0) if steps else state * 1
+            histories[state.value] = history.value
+    return histories
 
 
 def _rows(
