@@ -21,7 +21,6 @@ from tempfile import TemporaryFile
 from typing import Any
 
 import cloudpickle
-from loky.backend import get_context
 
 from qopt.dialects.errors import QoptError
 
@@ -55,7 +54,7 @@ class Pool:
         self.size, self.folder, self.owner = size, folder, os.getpid()
         # Forking saves each worker its imports, but can deadlock if the program has another thread.
         self._can_fork = sys.platform == "linux" and threading.active_count() == 1
-        context: Any = multiprocessing.get_context("fork") if self._can_fork else get_context("loky")
+        context: Any = multiprocessing.get_context("fork") if self._can_fork else _spawning()
         self._queues: dict[Queue, tuple[Connection, Connection]] = {
             queue: context.Pipe(duplex=False) for queue in Queue
         }
@@ -102,6 +101,13 @@ class Pool:
             process.join()
         self._processes.clear()
         self._pipes.close()
+
+
+def _spawning() -> Any:
+    """Unlike the standard library's, it does not run the user's script again."""
+    from loky.backend import get_context
+
+    return get_context("loky")
 
 
 def _path(folder: str, number: int) -> str:

@@ -5,11 +5,9 @@ import shutil
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from tempfile import gettempdir, mkdtemp
 from typing import ParamSpec, TypeVar
-
-from loky import cpu_count
 
 from qopt.runtime.pool import LINGERING_SECONDS, Pool, Queue
 
@@ -34,8 +32,14 @@ class Workers:
         """
         self._lingers = lingers
 
+    @cached_property
+    def count(self) -> int:
+        """It may be set before the first job, which saves importing loky."""
+        from loky import cpu_count
+
+        return min(cpu_count(), _MOST_WORKERS)
+
     def __enter__(self) -> "Workers":
-        self.count = min(cpu_count(), _MOST_WORKERS)
         self._pool = _resumed(self.count) if self._lingers else None
         self.folder = self._pool.folder if self._pool else mkdtemp(prefix="qopt-")
         self._started = 0

@@ -20,6 +20,8 @@ from qopt.formats import files
 from qopt.passes.cleanup.equality import is_storage
 from qopt.passes.support import edit
 
+_SAMPLED_RUNS, _RUN_BYTES = 8, 512
+
 
 def is_constant(op: Operation) -> bool:
     """Whether MLIR folds and merges the op as a constant. A quantized constant is not one."""
@@ -136,8 +138,10 @@ def _fingerprint(op: Operation) -> Any:
     if type(value) is not DenseIntOrFPElementsAttr:
         return value
     data = stored_bytes(value)
-    sample = bytes(data[:: len(data) // 4096 | 1])
-    files.release(data)  # The sample has touched every page of a mapped file.
+    if len(data) <= _SAMPLED_RUNS * _RUN_BYTES:
+        return bytes(data)
+    sample = b"".join(data[start : start + _RUN_BYTES] for start in range(0, len(data), len(data) // _SAMPLED_RUNS))
+    files.release(data)  # Reading a mapped file brings in many pages around each run.
     return sample
 
 
