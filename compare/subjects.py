@@ -13,7 +13,7 @@ from qopt.numerics.params import QuantParams
 from qopt.passes.analysis.flow import entry_functions
 from qopt.passes.analysis.states import find_states
 from qopt.passes.simulation.execution import runnable, simulated
-from qopt.runtime.runner import run_on_blanks
+from qopt.runtime.blanks import run_on_blanks
 from qopt.runtime.workers import Workers
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 from qopt.dialects.errors import QoptError
+from qopt.runtime.ports import Entry
 from qopt.targets.target import Runtime
 
 RUNTIME_NAMES = {"xnnpack": "LiteRT with XNNPACK", "builtin": "LiteRT's own kernels", "micro": "TFLite Micro"}
@@ -65,12 +66,13 @@ class LiteRT:
 class Micro:
     """TFLite Micro, which runs the first subgraph only and takes tensors by position."""
 
-    def __init__(self, model: bytes, inputs: list[int], outputs: list[int]) -> None:
+    def __init__(self, model: bytes, main: Entry) -> None:
         try:
             from tflite_micro.python.tflite_micro import runtime  # pyright: ignore[reportMissingImports]
         except ImportError:
             raise QoptError("TFLite Micro is not installed; run `pip install tflite-micro`") from None
 
+        inputs, outputs = ([port.index for port in ports] for ports in (main.inputs, main.outputs))
         native = runtime.Interpreter.from_bytes(model, arena_size=_ARENA_BYTES)
         self.put = lambda index, value, subgraph: native.set_input(value, inputs.index(index))
         self.invoke = lambda subgraph: native.invoke()

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from qopt.dialects.errors import QoptError
-from qopt.runtime.engines import LiteRT, load_interpreter
+from qopt.runtime.engines import load_interpreter
 from qopt.runtime.ports import ADDED_PREFIX, Port, ports_of
 from qopt.runtime.runner import guarded
 from qopt.runtime.scripts import Call, Output, Result, Script
@@ -92,22 +92,6 @@ class Player:
             for key, signature in self._signatures.items():
                 if key.startswith(RESET):
                     signature.run()
-
-
-def run_file_on_blanks(path: str, runtime: Runtime) -> None:
-    """Runs a model's first subgraph, and that of each signature, once on zeros."""
-    with guarded(runtime):
-        engine = LiteRT(path, runtime)
-        subgraphs = {0: engine.interpreter.get_input_details()}
-        for key in engine.interpreter.get_signature_list():
-            run = engine.interpreter.get_signature_runner(key)
-            subgraphs.setdefault(run._subgraph_index, list(run.get_input_details().values()))
-        for subgraph in subgraphs:
-            engine.allocate(subgraph, {})
-        for subgraph, inputs in subgraphs.items():
-            for port in ports_of(inputs):
-                engine.put(port.index, port.encode(np.zeros(port.shape)), subgraph)
-            engine.invoke(subgraph)
 
 
 def _named_ports(details: dict[str, Any]) -> list[Port]:

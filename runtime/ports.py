@@ -73,8 +73,9 @@ class Entry(NamedTuple):
         return self._replace(inputs=inputs, outputs=outputs)
 
 
-def read_entries(model: bytes) -> list[Entry]:
-    interpreter = Interpreter(model_content=model)
+def read_entries(model: bytes | str) -> list[Entry]:
+    """`model` is a file's contents or its path."""
+    interpreter = Interpreter(model_path=model) if isinstance(model, str) else Interpreter(model_content=model)
     main = Entry(None, 0, ports_of(interpreter.get_input_details()), ports_of(interpreter.get_output_details()))
     entries = {0: main}
     for key in interpreter.get_signature_list():

@@ -124,8 +124,7 @@ class Runner:
 
     def _load(self) -> Engine:
         if self._runtime == "micro":
-            [main] = self.entries
-            return Micro(self._model, [port.index for port in main.inputs], [port.index for port in main.outputs])
+            return Micro(self._model, self.entries[0])
         engine = LiteRT(self._model, self._runtime)
         for entry in self.entries:
             if not _is_resizable(entry.inputs):  # The others wait for data, as they may not run at the declared size.
@@ -177,32 +176,9 @@ def _is_resizable(ports: Iterable[Port]) -> bool:
     return any(-1 in port.declared_shape for port in ports)
 
 
-def entries_of(model: bytes) -> list[Entry]:
+def entries_of(model: bytes | str) -> list[Entry]:
     with guarded("builtin"):
         return read_entries(model)
-
-
-def run_on_blanks(model: bytes, runtime: Runtime) -> None:
-    """Loads a model, and runs each signature once on zeros."""
-    runner = Runner(model, Schedule(entries_of(model)), runtime)
-    blanks = {name: np.zeros((1, *port.shape), port.dtype) for name, port in runner.inputs.items()}
-    runner.run(blanks or {"": np.zeros(1)})
-
-
-def tensors_on_blanks(
-    model: bytes, shaped: list[tuple[int, int]], valued: list[tuple[int, int]]
-) -> tuple[list[tuple[int, ...]], list[np.ndarray]]:
-    """The shapes of some tensors and the values of others, each given by subgraph and index, after such a run."""
-    with guarded("builtin"):
-        engine = LiteRT(model, "builtin", keeps_tensors=True)
-        for entry in read_entries(model):
-            engine.allocate(entry.subgraph, {})
-            for port in entry.inputs:
-                engine.put(port.index, np.zeros(port.shape, port.dtype), entry.subgraph)
-            engine.invoke(entry.subgraph)
-        return [engine.shape(i, subgraph) for subgraph, i in shaped], [
-            engine.get(i, subgraph) for subgraph, i in valued
-        ]
 
 
 @contextmanager

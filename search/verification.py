@@ -10,12 +10,13 @@ from xdsl.dialects.builtin import ModuleOp
 
 from qopt.dialects.errors import QoptError
 from qopt.passes.analysis.timing import step_seconds
+from qopt.runtime.blanks import run_on_blanks
 from qopt.runtime.dataset import Episode, spread, total_steps
 from qopt.runtime.engines import RUNTIME_NAMES, is_installed
 from qopt.runtime.evaluator import Errors, Evaluator, Trial, whole
 from qopt.runtime.objective import decibels
 from qopt.runtime.pool import Queue
-from qopt.runtime.runner import RuntimeRefusal, run_on_blanks
+from qopt.runtime.runner import RuntimeRefusal
 from qopt.runtime.verdicts import Verdict
 from qopt.runtime.workers import Pending, Workers, wait_all
 from qopt.targets import LITERT, Target

@@ -10,7 +10,7 @@ from qopt.dialects.context import make_context
 from qopt.dialects.errors import QoptError
 from qopt.formats import files
 from qopt.passes.state.state_as_variables import StateAsVariablesPass
-from qopt.runtime.playback import run_file_on_blanks
+from qopt.runtime.blanks import run_on_blanks
 from qopt.runtime.runner import RuntimeRefusal
 from qopt.runtime.workers import Workers, wait_all
 from qopt.search.dynamic.lowering import lower, prepare
@@ -52,7 +52,7 @@ def compress(
 
 def _start_check(path: str, workers: Workers) -> Callable[[], str | None]:
     """Runs a file on each runtime. Waiting gives the refusal of any."""
-    pending = [workers.start(run_file_on_blanks, path, runtime) for runtime in LITERT.runtimes]
+    pending = [workers.start(run_on_blanks, path, runtime) for runtime in LITERT.runtimes]
 
     def refusal() -> str | None:
         try:

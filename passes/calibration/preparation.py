@@ -29,7 +29,8 @@ from qopt.passes.state.initialize_variables import InitializeVariablesPass
 from qopt.passes.state.separate_accesses import SeparateAccessesPass
 from qopt.passes.support import edit
 from qopt.passes.support.keep_float import computes_floats, keeps_float, mark_float, matching_ops, operator_name
-from qopt.runtime.runner import RuntimeRefusal, run_on_blanks
+from qopt.runtime.blanks import run_on_blanks
+from qopt.runtime.runner import RuntimeRefusal
 from qopt.runtime.workers import Workers
 from qopt.targets import LITERT, Form, Target
 

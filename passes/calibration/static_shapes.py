@@ -16,9 +16,10 @@ from qopt.passes.analysis.graph import defined_by
 from qopt.passes.cleanup.tidy import erase_dead_ops, is_pure
 from qopt.passes.support import edit
 from qopt.passes.support.builder import Trace
+from qopt.runtime.blanks import tensors_on_blanks
 from qopt.runtime.data import Piece
 from qopt.runtime.ports import Entry
-from qopt.runtime.runner import RuntimeRefusal, tensors_on_blanks
+from qopt.runtime.runner import RuntimeRefusal
 from qopt.runtime.workers import Workers
 
 _REMEDY = "which TFLite Micro cannot follow; export the model with static shapes, or use --target litert"

@@ -207,7 +207,8 @@ def _disturbed(module: ModuleOp, bits: int, random: np.random.Generator) -> Modu
         if op.results and (values := float_values(op.results[0])) is not None:
             step = np.abs(values).max(where=np.isfinite(values), initial=0) * 2.0 ** (1 - bits)
             noise = random.uniform(0.5, 1, values.shape) * random.choice([-step, step], values.shape)
-            op.properties["value"] = dense(np.asarray(values + noise, np.float32))
+            moved = np.where(abs(values + noise) > np.finfo(np.float32).max, values - noise, values + noise)
+            op.properties["value"] = dense(moved.astype(np.float32))
     return module
 
 
