@@ -31,14 +31,14 @@ class Attempt:
         _check_is_integer(candidate.module)
         calibration, options, observed = search.calibration, search.options, search.observed
         self.search, self.candidate = search, candidate
-        self.finished = finished = finished or Finished(candidate.module, options.device)
-        verify(finished.module)
-        calibration.progress.start("checking", 1)
         episodes, is_wide = calibration.checked_episodes(observed.seen, observed.held_out), bool(candidate.plan.wide)
         self._trial = verification.affordable(search.expanded, episodes, is_wide, options.config.checking_seconds)
-        self._on_micro = None
-        if verification.uses_micro(options.device):
-            self._on_micro = verification.start_on_micro(finished.runnable, self._trial, calibration.evaluator.plain)
+        uses_micro = verification.uses_micro(options.device)
+        micro_check = verification.MicroCheck(self._trial, calibration.evaluator.plain) if uses_micro else None
+        self.finished = finished = finished or candidate.finished
+        verify(finished.module)
+        calibration.progress.start("checking", 1)
+        self._on_micro = micro_check.start(finished.runnable) if micro_check else None
         measuring = self._start(self._trial)
         self._on_long_stream = None
         if observed.long_stream and observed.long_stream.is_covered:

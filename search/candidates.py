@@ -14,6 +14,7 @@ from qopt.passes.scales.merge_layers import MergeLayersPass
 from qopt.passes.scales.plan import Plan
 from qopt.passes.scales.recorded import write_statistics
 from qopt.search.doubling import double
+from qopt.search.finishing import Finished
 from qopt.search.summary import OnStage
 from qopt.search.variant import Variant
 from qopt.search.weights import WeightRounder
@@ -59,6 +60,10 @@ class Candidate:
     @property
     def is_tuned(self) -> bool:
         return bool(self.builder.variant.config.methods)
+
+    @cached_property
+    def finished(self) -> Finished:
+        return Finished(self.module, self.builder.variant.options.device)
 
     @cached_property
     def stand_in(self) -> bytes:

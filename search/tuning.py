@@ -45,6 +45,8 @@ class Search:
         self._stream_seconds = seconds = self._config.judging_seconds if "headroom" not in options.without else 0
         observing = calibration.start_observing(self.expanded, options.widths, self._restructured, seconds)
         self._plain = self._plain_candidate(observing.plain)
+        if self._restructured is None and len(options.widths) == 1 and not options.limits:
+            _ = self._plain.finished  # It is all but sure to be the result, and the long stream is still running.
         self.observed = observing.finish()
         if self.observed.plain is not observing.plain:
             self._plain = self._plain_candidate(self.observed.plain)

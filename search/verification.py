@@ -90,26 +90,36 @@ def _import_micro() -> None:
     import_module("tflite_micro.python.tflite_micro.runtime")
 
 
-def start_on_micro(model: bytes, trial: Trial, evaluator: Evaluator) -> Pending[None]:
-    """On a few steps of `trial`, its error must be like that of LiteRT's own kernels."""
-    first, schedule, remedy = next(iter(trial)), evaluator.schedule, f"try --target {LITERT.name}"
-    few, main = first.window(first.steps // 2, _MICRO_STEPS), schedule.entries[0]
-    shapes = {port.name: port.shape for port in main.inputs}
-    is_declared = all(shapes.get(name) == stored.shape[1:] for segment in few.segments for name, stored in segment)
-    if len(schedule.entries) > 1 or not is_declared:  # It runs only the first signature, at the declared shapes.
-        return _refusing(remedy)(evaluator.workers.start_in(Queue.FIRST_WORKER, run_on_blanks, model, "micro"))
-    with _refusing(remedy):
-        pending = [evaluator.start(model, whole([few]), runtime) for runtime in ("micro", "builtin")]
+class MicroCheck:
+    """On a few steps of `trial`, a model's error on TFLite Micro must be like that on LiteRT's own kernels."""
 
-    @_refusing(remedy)
-    def finish() -> None:
-        micro, litert = wait_all(pending)
-        # These few steps may just have been lucky for LiteRT.
-        if _is_worse(micro, litert) and _is_worse(micro, evaluator.errors(model, trial, "builtin")):
-            reached = decibels(max(micro.values()))
-            raise RuntimeRefusal(f"{RUNTIME_NAMES['micro']} gives other results than LiteRT, at only {reached:.0f} dB")
+    def __init__(self, trial: Trial, evaluator: Evaluator) -> None:
+        """Starts the float model on those steps, while the caller finishes the other."""
+        first, entries = next(iter(trial)), evaluator.schedule.entries
+        self._trial, self._evaluator, self._few = trial, evaluator, first.window(first.steps // 2, _MICRO_STEPS)
+        shapes = {port.name: port.shape for port in entries[0].inputs}
+        given = [(name, stored.shape[1:]) for segment in self._few.segments for name, stored in segment]
+        # It runs only the first signature, at the declared shapes.
+        self._takes_data = len(entries) == 1 and all(shapes.get(name) == shape for name, shape in given)
+        if self._takes_data:
+            evaluator.prepare([self._few])
 
-    return finish
+    def start(self, model: bytes) -> Pending[None]:
+        evaluator, remedy = self._evaluator, f"try --target {LITERT.name}"
+        if not self._takes_data:
+            return _refusing(remedy)(evaluator.workers.start_in(Queue.FIRST_WORKER, run_on_blanks, model, "micro"))
+        with _refusing(remedy):
+            pending = [evaluator.start(model, whole([self._few]), runtime) for runtime in ("micro", "builtin")]
+
+        @_refusing(remedy)
+        def finish() -> None:
+            micro, litert = wait_all(pending)
+            # These few steps may just have been lucky for LiteRT.
+            if _is_worse(micro, litert) and _is_worse(micro, evaluator.errors(model, self._trial, "builtin")):
+                reached = f"{decibels(max(micro.values())):.0f} dB"
+                raise RuntimeRefusal(f"{RUNTIME_NAMES['micro']} gives other results than LiteRT, at only {reached}")
+
+        return finish
 
 
 @contextmanager
