@@ -51,7 +51,7 @@ class Queue(Enum):
 class Pool:
     def __init__(self, size: int, folder: str, daemons: bool) -> None:
         """Python stops `daemons` at its exit, but lets them start no processes, as a user's code may want to."""
-        self.size, self.folder, self.owner = size, folder, os.getpid()
+        self.size, self.folder = size, folder
         # Forking saves each worker its imports, but can deadlock if the program has another thread.
         self._can_fork = sys.platform == "linux" and threading.active_count() == 1
         context: Any = multiprocessing.get_context("fork") if self._can_fork else _spawning()
@@ -65,12 +65,19 @@ class Pool:
         self._processes: list[Any] = []
         for index in range(size):
             sources = [self._queues[queue][0] for queue in Queue if queue.is_for(index, size)]
-            arguments = sources, replies, *self._locks, folder, self.owner
+            arguments = sources, replies, *self._locks, folder, os.getpid()
             self._processes.append(context.Process(target=_serve, args=arguments, daemon=daemons))
 
     def start(self) -> None:
-        for process in self._processes:
-            process.start()
+        # A daemon, such as a worker of the user's own pool, may start no process that it could leave behind. These end
+        # with their parent anyway.
+        parent = multiprocessing.current_process()
+        was_daemon, parent.daemon = parent.daemon, False
+        try:
+            for process in self._processes:
+                process.start()
+        finally:
+            parent.daemon = was_daemon
 
     def send(self, number: int, job: object, queue: Queue) -> None:
         _put(_path(self.folder, number), job)

@@ -45,7 +45,11 @@ class Workers:
         self._started = 0
         self._ended: dict[int, BaseException | None] = {}
         if self._lingers:  # After a fork, BLAS's threads spin when they are next set, so let that be in this call.
-            self._launched()
+            try:
+                self._launched()
+            except BaseException as failure:
+                self.__exit__(failure)
+                raise
         return self
 
     def __exit__(self, failure: object, *_: object) -> None:
@@ -124,8 +128,6 @@ def _resumed(size: int) -> Pool | None:
         pool, since = _lingering.pop()
     except IndexError:
         return None
-    if pool.owner != os.getpid():  # The program has forked since.
-        return None
     if pool.size == size and os.path.dirname(pool.folder) == gettempdir():
         with suppress(OSError):
             # The folder comes first: once it is there, a process that has not given up never will.
@@ -135,3 +137,14 @@ def _resumed(size: int) -> Pool | None:
             os.rmdir(pool.folder)
     pool.stop()
     return None
+
+
+def _stop_lingering() -> None:
+    """A child of this process would take them for its own, and stop them at its exit."""
+    with suppress(IndexError):
+        while True:
+            _lingering.pop()[0].stop()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_stop_lingering)

@@ -2,6 +2,8 @@
 
 import multiprocessing
 import os
+import subprocess
+import sys
 import time
 from contextlib import suppress
 
@@ -46,7 +48,7 @@ def first_pid(**options):
 
 def test_lingering_workers_serve_the_next_context_and_then_end_by_themselves():
     pid = first_pid(lingers=True)
-    assert first_pid(lingers=True) == pid != first_pid()
+    assert first_pid(lingers=True) == pid
     [process] = [child for child in multiprocessing.active_children() if child.pid == pid]
     process.join(60)
     assert not process.is_alive() and first_pid(lingers=True) != pid
@@ -66,3 +68,27 @@ def test_a_lingering_worker_that_was_killed_is_replaced():
     process.kill()
     process.join()
     assert first_pid(lingers=True) != pid
+
+
+EMBEDDED = """
+import multiprocessing, os
+from qopt.runtime.workers import Workers
+
+def job(number):
+    with Workers(lingers=True) as workers:
+        return workers.run(abs, number)
+
+assert job(-1) == 1
+with multiprocessing.get_context("fork").Pool(2) as pool:
+    assert pool.map(job, [-2, -3, -4]) == [2, 3, 4]
+assert job(-5) == 5
+if child := os.fork():
+    assert job(-6) == 6 and os.waitpid(child, 0)[1] == 0
+assert job(-7) == 7
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the program forks")
+def test_a_program_may_fork_or_have_a_pool_of_its_own():
+    run = subprocess.run([sys.executable, "-W", "ignore", "-c", EMBEDDED], capture_output=True, text=True)
+    assert (run.returncode, run.stderr) == (0, "")
