@@ -24,6 +24,7 @@ from qopt.search.deployment import Deployment, check_firmware_target
 from qopt.search.dynamic.defaults import with_defaults
 from qopt.search.options import Options
 from qopt.search.summary import Summary
+from qopt.search.verification import preload_micro
 from qopt.targets import Target, add_target, find_target
 
 Model = files.Path | bytes
@@ -107,6 +108,7 @@ def quantize(
 
             result = Quantized(*compress(module, source, chosen, workers, on_stage))
         elif chosen.needs_data:
+            preload_micro(device, workers)
             from qopt.search.quantizer import calibrate_and_quantize
 
             result = Quantized(*calibrate_and_quantize(module, size, data, chosen, workers, meter, on_stage))

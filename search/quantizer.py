@@ -15,7 +15,6 @@ from qopt.passes.state.state_as_variables import StateAsVariablesPass
 from qopt.runtime.data import Data
 from qopt.runtime.progress import Progress
 from qopt.runtime.workers import Workers
-from qopt.search import verification
 from qopt.search.attempts import Attempt
 from qopt.search.budgets import Budget
 from qopt.search.deployment import Deployment
@@ -51,8 +50,6 @@ def calibrate_and_quantize(
     """`module` came from a file of `size` bytes, and is used up."""
     check_pins(module, list(options.pin))
     target = options.device
-    if verification.uses_micro(target):
-        verification.preload_micro(workers)
     calibration = Calibration(module, data, options.state, target, options.objective, workers, progress, options.port)
     if not calibration.schedule.scored:
         raise QoptError("the model has no output, so nothing would show whether it is right; export it with one")

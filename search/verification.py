@@ -81,9 +81,10 @@ def uses_micro(target: Target) -> bool:
     return "micro" in target.runtimes and is_installed("micro")
 
 
-def preload_micro(workers: Workers) -> None:
+def preload_micro(target: Target, workers: Workers) -> None:
     """Its import takes longer than its check, and at the start a core is idle."""
-    workers.start_in(Queue.FIRST_WORKER, _import_micro)
+    if uses_micro(target):
+        workers.start_in(Queue.FIRST_WORKER, _import_micro)
 
 
 def _import_micro() -> None:

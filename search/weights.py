@@ -36,6 +36,31 @@ class _Rounded(NamedTuple):
     """What to add to the bias, so that rounding leaves the mean output as it was."""
 
 
+class _Job(NamedTuple):
+    """One set of weights to round, with all the layers that use it."""
+
+    users: list[_Terms]
+    gains: tuple[float, ...]
+    weights: np.ndarray
+    params: QuantParams
+
+    @property
+    def key(self) -> Hashable:
+        return tuple(layer.op for layer in self.users[0]), self.gains, self.params
+
+    @property
+    def is_centred(self) -> bool:
+        return all(map(_with_bias, self.users))
+
+    @property
+    def inputs(self) -> Hashable:
+        """Equal for dense layers that meet the same vectors, as the gates of a cell do."""
+        if self.weights.ndim != 2 or self.params.axis:
+            return self.key
+        values = tuple((layer.input, layer.weights.shape[1]) for terms in self.users for layer in terms)
+        return values, len(self.users), self.gains, self.is_centred, self.params.storage
+
+
 class WeightRounder:
     """Rounds a set of weights once, however many steps or plans share it."""
 
@@ -56,16 +81,17 @@ class WeightRounder:
         for terms in (*sums, *((layer,) for layer in self._layers if layer.op not in merged)):
             weights = tuple(layer.op.operands[layer.roles.weights] for layer in terms)
             sharing.setdefault((weights, _gains(plan, terms), plan.op_bits(terms[0].op)), []).append(terms)
-        for users in sharing.values():
-            self._write_layers(plan, users, copy)
+        # `-prepare-quantize` reports weights that are not finite.
+        jobs = [job for users in sharing.values() if (job := _job(plan, users))]
+        self._round_layers([job for job in jobs if job.key not in self._rounded])
+        for job in jobs:
+            self._write_layers(plan, job, copy)
         for op in self._variant.groups.ops:
             if (roles := trait(op, Recurrent)) and self._config.uses("rounding"):
                 self._write_recurrent(op, roles, copy)
 
-    def _write_layers(self, plan: Plan, users: list[_Terms], copy: Copy) -> None:
-        rounded, gains = self._round_layers(plan, users), _gains(plan, users[0])
-        if rounded is None:  # `-prepare-quantize` reports weights that are not finite.
-            return
+    def _write_layers(self, plan: Plan, job: _Job, copy: Copy) -> None:
+        rounded, users, gains = self._rounded[job.key], job.users, job.gains
         correction = rounded.correction
         if plan.op_bits(users[0][0].op) == 8 and self._config.uses("bias"):
             correction = correction - sum(self._drift(plan, layer) for terms in users for layer in terms) / len(users)
@@ -77,20 +103,18 @@ class WeightRounder:
             if (biased := _with_bias(terms)) and biased.roles.bias:
                 set_constant(copy.ops[biased.op], biased.roles.bias, biased.bias + correction)
 
-    def _round_layers(self, plan: Plan, users: list[_Terms]) -> _Rounded | None:
-        terms, gains, policy = users[0], _gains(plan, users[0]), Policy.of_plan(plan)
-        weights = np.concatenate([layer.weights / gain for layer, gain in zip(terms, gains, strict=True)], -1)
-        params = policy.constant_params(weights, [policy.constant_role(terms[0].op, terms[0].roles.weights)])
-        if params is None:
-            return None
-        for user in users:
-            bias = np.sum([layer.bias for layer in user], 0)
-            params = with_room_for_bias(bias, _input_params(plan, user[-1]), params)
-        key = tuple(layer.op for layer in terms), gains, params
-        if key not in self._rounded:
-            rows = self._input_rows(users, gains) if self._config.uses("rounding") else None
-            self._rounded[key] = _round(weights, params, rows, centred=all(map(_with_bias, users)))
-        return self._rounded[key]
+    def _round_layers(self, jobs: list[_Job]) -> None:
+        """Those with the same inputs are rounded as one matrix, in little more time than each would take."""
+        alike: dict[Hashable, list[_Job]] = {}
+        for job in jobs:
+            alike.setdefault(job.inputs, []).append(job)
+        for first, *others in alike.values():
+            rows = self._input_rows(first.users, first.gains) if self._config.uses("rounding") else None
+            if rows is None or not others:
+                for job in (first, *others):
+                    self._rounded[job.key] = _round(job.weights, job.params, rows, job.is_centred)
+            else:
+                self._rounded |= _round_together([first, *others], rows)
 
     def _write_recurrent(self, op: Operation, roles: Recurrent, copy: Copy) -> None:
         for index, storage in roles.weights:
@@ -139,6 +163,27 @@ class WeightRounder:
                 parts.append(patches * gain)
             found.append(np.concatenate(parts, -1))
         return np.concatenate(found)
+
+
+def _job(plan: Plan, users: list[_Terms]) -> _Job | None:
+    terms, gains, policy = users[0], _gains(plan, users[0]), Policy.of_plan(plan)
+    weights = np.concatenate([layer.weights / gain for layer, gain in zip(terms, gains, strict=True)], -1)
+    params = policy.constant_params(weights, [policy.constant_role(terms[0].op, terms[0].roles.weights)])
+    if params is None:
+        return None
+    for user in users:
+        bias = np.sum([layer.bias for layer in user], 0)
+        params = with_room_for_bias(bias, _input_params(plan, user[-1]), params)
+    return _Job(users, gains, weights, params)
+
+
+def _round_together(jobs: list[_Job], rows: np.ndarray) -> dict[Hashable, _Rounded]:
+    scales = np.concatenate([np.broadcast_to(job.params.scale_array, len(job.weights)) for job in jobs])
+    params = QuantParams(jobs[0].params.storage, scales, np.zeros(len(scales), int), 0)
+    stored, _, correction = _round(np.concatenate([job.weights for job in jobs]), params, rows, jobs[0].is_centred)
+    ends = np.cumsum([len(job.weights) for job in jobs])[:-1]
+    parts = zip(jobs, np.split(stored, ends), np.split(np.broadcast_to(correction, len(stored)), ends), strict=True)
+    return {job.key: _Rounded(own, job.params, shift) for job, own, shift in parts}
 
 
 def _input_params(plan: Plan, layer: Layer) -> QuantParams:
