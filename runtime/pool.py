@@ -13,7 +13,7 @@ import sys
 import threading
 import time
 import traceback
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from enum import Enum, auto
 from itertools import chain
 from multiprocessing.connection import Connection, wait
@@ -167,6 +167,9 @@ def _work(path: str) -> BaseException | None:
 def _set_up(parent: int, folder: str) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent decides how to stop.
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    if sys.platform == "linux":
+        with suppress(OSError):  # Otherwise a new job wakes the worker on the parent's core, and the parent waits.
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
     gc.freeze()  # A collection would copy every page that is shared with the parent.
     bytes(30 << 20)  # Once it has freed so large a block, glibc keeps smaller ones rather than fault them in again.
     # The runtimes' C++ logs to standard error. Users see only what `runner` quotes of it.
