@@ -7,7 +7,7 @@ from typing import NamedTuple
 from xdsl.dialects.builtin import ModuleOp
 
 from qopt.passes.analysis.timing import load_seconds, step_seconds
-from qopt.passes.calibration.calibration import Observed
+from qopt.passes.calibration.observing import Observed
 from qopt.runtime.dataset import Episode, spread, total_steps
 from qopt.runtime.evaluator import Trial, whole
 from qopt.runtime.observer import Peak

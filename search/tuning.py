@@ -17,6 +17,7 @@ from xdsl.dialects.builtin import ModuleOp
 
 from qopt.passes.analysis.layers import Layer
 from qopt.passes.calibration.calibration import Calibration
+from qopt.passes.calibration.observing import Observing
 from qopt.passes.calibration.taps import Observations
 from qopt.passes.scales.groups import Group
 from qopt.passes.scales.plan import Plan
@@ -43,7 +44,7 @@ class Search:
         self.calibration, self.options, self._config = calibration, options, options.config
         self.expanded, self._restructured = expand(module, calibration, options)
         self._stream_seconds = seconds = self._config.judging_seconds if "headroom" not in options.without else 0
-        observing = calibration.start_observing(self.expanded, options.widths, self._restructured, seconds)
+        observing = Observing(calibration, self.expanded, options.widths, self._restructured, seconds)
         self._plain = self._plain_candidate(observing.plain)
         if self._restructured is None and len(options.widths) == 1 and not options.limits:
             _ = self._plain.finished  # It is all but sure to be the result, and the long stream is still running.
@@ -130,7 +131,7 @@ class Search:
         return refined if refined is not start and self.score(refined) > self.score(best) else best
 
     def _observe_again(self, module: ModuleOp) -> Observations:
-        observing = self.calibration.start_observing(self.expanded, self.options.widths, module, self._stream_seconds)
+        observing = Observing(self.calibration, self.expanded, self.options.widths, module, self._stream_seconds)
         return observing.finish().tuned
 
     def _plain_candidate(self, statistics: Observations) -> Candidate:

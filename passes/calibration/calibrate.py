@@ -8,6 +8,7 @@ from xdsl.passes import ModulePass
 
 from qopt.dialects.errors import QoptError, emit
 from qopt.passes.calibration.calibration import Calibration
+from qopt.passes.calibration.observing import observe
 from qopt.passes.calibration.taps import ranges_of
 from qopt.passes.scales.recorded import Recorded, write_statistics
 from qopt.passes.spectral.fuse_functions import FuseFunctionsPass
@@ -52,7 +53,7 @@ class CalibratePass(ModulePass):
             calibration = Calibration(op, self.data, state, target, Objective(), workers, Progress(), ports)
             calibration.expand(op, self.widths, self.keep_float, self.allow_float)
             FuseFunctionsPass(self.target, self.widths).apply(ctx, op)
-            statistics = calibration.observe(op, self.widths).plain
+            statistics = observe(calibration, op, self.widths)
         write_statistics({value: Recorded(range_) for value, range_ in ranges_of(op, statistics).items()})
         for note in calibration.notes:
             emit("remark", note)

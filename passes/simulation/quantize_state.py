@@ -17,6 +17,7 @@ from qopt.numerics.ranges import activation_params
 from qopt.passes.analysis.graph import Copy
 from qopt.passes.analysis.states import State, find_states
 from qopt.passes.calibration.calibration import Calibration
+from qopt.passes.calibration.observing import observe
 from qopt.passes.calibration.schedule import open_job
 from qopt.passes.state.initial_state import InitialState
 from qopt.passes.support import edit
@@ -92,7 +93,7 @@ class QuantizeStatePass(ModulePass):
             open_job(module, self.data, dict(pair.rsplit("=", 1) for pair in self.state), workers)
             copy = Copy.of(module).module
             calibration = Calibration(copy, self.data, {}, LITERT, Objective(), workers, Progress())
-            statistics = calibration.observe(copy, [8]).plain
+            statistics = observe(calibration, copy, [8])
         extremes = {}
         for state in find_states(copy):
             if seen := [statistics[value] for value in state.values if value in statistics]:

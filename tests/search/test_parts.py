@@ -11,6 +11,7 @@ from on_litert import run_on_litert
 from qopt.api import load, quantize, run_passes
 from qopt.formats.flatbuffer import export_model, read_model
 from qopt.passes.calibration.calibration import Calibration
+from qopt.passes.calibration.observing import Observing
 from qopt.passes.scales.groups import ScaleGroups
 from qopt.passes.scales.plan import Plan
 from qopt.runtime.dataset import total_steps
@@ -33,9 +34,8 @@ MEMORY = Variable("memory", np.zeros((1, 8), np.float32))
 def calibrated(compute, data=X, variables=()):
     module, options = read_model(model(function(compute, data), variables=variables)), Options()
     with Workers() as workers:
-        observed = Calibration(module, data, {}, options.device, options.objective, workers, Progress()).observe(
-            module, (8,), module
-        )
+        calibration = Calibration(module, data, {}, options.device, options.objective, workers, Progress())
+        observed = Observing(calibration, module, (8,), module).finish()
         yield Variant(module, observed.tuned, options, options.config), observed
 
 
