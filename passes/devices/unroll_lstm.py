@@ -89,8 +89,8 @@ def _can_unroll(op: UnidirectionalSequenceLSTMOp) -> bool:
     constants = [*range(_INPUT_WEIGHTS, _RECURRENT_WEIGHTS + 4), *range(_BIASES, _BIASES + 4)]
     if present != [0, *constants, *cells.state_indices(op)] or op.option(ACTIVATION) != "TANH" or not is_static(op):
         return False
-    x, y, cell = trace(op.input), trace(op.results[0]), trace(op.cell_state)
-    if (bits(x), bits(y), bits(cell)) != (8, 8, 16) or len(x.dims) != 3 or max(x.dims[:2]) > cells.MOST_STEPS:
+    x, widths = trace(op.input), [bits(trace(value)) for value in (op.input, op.output, op.output_state, op.cell_state)]
+    if widths != [8, 8, 8, 16] or len(x.dims) != 3 or max(x.dims[:2]) > cells.MOST_STEPS:
         return False
     is_known = all(bits(z) and stored(z) is not None for z in (trace(op.operands[index]) for index in constants))
     return is_known and all(edit.sole_user(state) for state in (op.output_state, op.cell_state))
@@ -105,14 +105,14 @@ def _unroll(op: UnidirectionalSequenceLSTMOp, initial_state: InitialState) -> No
 
     shape = [1, *y.dims]
     shape[time_axis] = 1
-    types = tensor_type(shape, UniformType(_UNIT)), tensor_type(shape, trace(op.cell_state).element)
-    names = map(initial_state.new_variable, map(_name, (op.output_state, op.cell_state)), types)
-    of_hidden, of_cell = map(trace.variable, names)
-    hidden, cell, outputs = of_hidden.read(types[0]), of_cell.read(types[1]), []
+    states = op.output_state, op.cell_state
+    types = [tensor_type(shape, trace(state).element) for state in states]
+    of_hidden, of_cell = map(trace.variable, map(initial_state.new_variable, map(_name, states), types))
+    hidden, cell, outputs = integers.requantized(of_hidden.read(types[0]), _UNIT), of_cell.read(types[1]), []
     for time in range(x.dims[time_axis]):
         hidden, cell = step(slices.along(from_input, time_axis, time, time + 1), hidden, cell)
         outputs.append(hidden)
-    of_hidden.assign(hidden)
+    of_hidden.assign(integers.requantized(hidden, params(trace(op.output_state))))
     of_cell.assign(cell)
 
     result = integers.requantized(integers.joined(outputs, time_axis), params(y))
@@ -128,8 +128,8 @@ class UnrollLstmPass(ModulePass):
     """Replaces each int8 `tfl.unidirectional_sequence_lstm` of up to 2,000 steps by int16 ops, which suits an NPU.
 
     Vela would fetch eight sets of weights at each step. Here one layer takes the inputs of all steps at once, and each
-    step has one more. The values stay the same but for rounding. The state moves into variables, where the hidden state
-    has 16 bits. Leaves alone an LSTM that lacks a gate or has peepholes, a projection or layer norms.
+    step has one more. The values stay the same but for rounding. The state keeps its types, and moves into
+    variables. Leaves alone an LSTM that lacks a gate or has peepholes, a projection or layer norms.
     """
 
     name = "unroll-lstm"
