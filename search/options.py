@@ -117,15 +117,15 @@ class Options:
         """What every output has to reach, in dB."""
         if self.target_sqnr is not None:
             return self.target_sqnr
-        return STRICT_DB if self._is_strict else LENIENT_DB
+        return STRICT_DB if self.widens_freely else LENIENT_DB
 
     @property
     def objective(self) -> Objective:
         metric, keeps_floor = find_metric(self.metric), self.target_sqnr is not None
-        return Objective(self.floor, metric, self.metric_target, self._is_strict, self.metric_output, keeps_floor)
+        return Objective(self.floor, metric, self.metric_target, self.widens_freely, self.metric_output, keeps_floor)
 
     @property
-    def _is_strict(self) -> bool:
+    def widens_freely(self) -> bool:
         """Whether widths are free to be chosen for a target."""
         return self.activations == "mixed" and not self.limits
 

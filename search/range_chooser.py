@@ -36,7 +36,10 @@ class RangeChooser:
         search.measure(
             [group for group in plan.groups.all if variant.is_free(group, bits) and plan.bits(group) == bits]
         )
-        plan = search.refine()
+        if variant.options.widens_freely and not variant.config.refines_mixed:
+            plan = search.refine(needed=10 ** (-variant.options.floor / 10))
+        else:
+            plan = search.refine()
         return self.with_wide_ranges(variant, plan, dict.fromkeys(plan.wide, 1)) if bits == 8 and plan.wide else plan
 
     def _search(self, variant: Variant, plan: Plan, bits: int) -> RangeSearch:

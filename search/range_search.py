@@ -1,5 +1,6 @@
 """Chooses ranges by the error in the model's outputs, running in float with only some groups rounded."""
 
+import math
 from collections.abc import Mapping, Sequence
 
 from qopt.dialects.traits import FixedOutput, Linear, Pointwise, is_fused, trait
@@ -62,12 +63,16 @@ class RangeSearch:
             shares[group] = shares[term.total] = shares.get(term.total, 0) / 2
         return shares
 
-    def refine(self, good_enough: float = _NEGLIGIBLE_ERROR) -> Plan:
+    def refine(self, good_enough: float = _NEGLIGIBLE_ERROR, needed: float = math.inf) -> Plan:
+        """Gives up half way if the total error has by then come less far than it has to go to what is `needed`."""
         runs = self._samples.refining_runs if self._variant.config.uses("search") else 0
         self._progress.start(f"choosing {self._bits}-bit ranges", runs or 1)
         turns = Turns(self._searches, runs, self._variant.config.least_promise, good_enough).filled()
         errors: dict[Proposal, Pending[float]] = {}
+        first_error = turns.total_error
         while turns.proposals:
+            if turns.runs_left == runs // 2 and turns.total_error**2 > first_error * needed:
+                break
             wanted = self._wanted(turns, errors)
             roundings = [self._rounding(unit, self._plan_with({unit: ranges})) for unit, ranges in wanted]
             errors.update(zip(wanted, self._simulator.start(roundings, self._samples.refining), strict=True))

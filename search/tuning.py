@@ -23,6 +23,7 @@ from qopt.passes.scales.groups import Group
 from qopt.passes.scales.plan import Plan
 from qopt.runtime.evaluator import whole
 from qopt.runtime.objective import decibels
+from qopt.runtime.pool import Queue
 from qopt.runtime.workers import Pending, wait_all
 from qopt.search import doubling
 from qopt.search.candidates import Builder, Candidate
@@ -109,13 +110,13 @@ class Search:
         candidates = [self._plain]
         if self._restructured is None:
             return candidates
-        least = self._start_scoring(candidates[0])
         self.calibration.evaluator.prepare(chain(*self.samples.screening, *self.samples.refining))
+        self.calibration.evaluator.prepare(chain(*self.samples.judging), Queue.BACKGROUND)
         if self.options.activations == "int16" and not config.alternatives:
             # Once activations are wide the weights set the error, and equalizing makes theirs larger.
             config = config.without(frozenset({"equalize"}))
         candidates += self._tune(self._restructured, [config, *map(config.without, config.alternatives)])
-        if least() > max(map(self.score, candidates[1:])) and config.uses("headroom"):
+        if self.score(self._plain) > max(map(self.score, candidates[1:])) and config.uses("headroom"):
             candidates += self._tune(self._restructured, [config.without(frozenset({"headroom"}))])
         return sorted(candidates, key=self._worth, reverse=True)
 
@@ -152,7 +153,9 @@ class Search:
             kind = variant.module is module, len(variant.sums), len(variant.groups.all)
             if kind not in kinds:
                 kinds.add(kind)
-                yield Candidate(Builder(variant), self._ranges.best_plan(variant))
+                plan = self._ranges.best_plan(variant)
+                self._start_scoring(self._plain)  # Workers are idle while weights are rounded.
+                yield Candidate(Builder(variant), plan)
 
     def _with_doubled_layers(self, ranked: list[Candidate], goal: float) -> Candidate:
         start = next(each for each in ranked if each.is_tuned)

@@ -28,10 +28,14 @@ class Turns(NamedTuple):
         """Those under way, the oldest first. There are none once the search is over."""
         return [(unit, self.searches[unit].proposal) for unit in self.running]
 
+    @property
+    def total_error(self) -> float:
+        return sum(search.error for search in self.searches.values())
+
     def filled(self) -> "Turns":
         """With the most promising searches under way."""
         searches = self.searches
-        least = self.least_promise * sum(search.error for search in searches.values())
+        least = self.least_promise * self.total_error
         hopeful = [unit for unit, each in searches.items() if each.promise > least and each.error > self.good_enough]
         idle = sorted((unit for unit in hopeful if unit not in self.running), key=lambda unit: -searches[unit].promise)
         started = idle[: min(_AT_ONCE - len(self.running), self.runs_left)]
