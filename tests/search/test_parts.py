@@ -9,6 +9,7 @@ from graphs import Variable, function, model, normal, weights
 from on_litert import run_on_litert
 
 from qopt.api import load, quantize, run_passes
+from qopt.dialects import tfl
 from qopt.formats.flatbuffer import export_model, read_model
 from qopt.passes.calibration.calibration import Calibration
 from qopt.passes.calibration.observing import Observing
@@ -145,3 +146,16 @@ def test_a_large_tensor_is_digested_without_changing_its_channels_extremes():
     np.testing.assert_array_equal(seen.least.min((0, 1)), data["x"].min((0, 1, 2, 3)))
     np.testing.assert_array_equal(seen.greatest.max((0, 1)), data["x"].max((0, 1, 2, 3)))
     np.testing.assert_array_equal(seen.samples[0, [0, -1]], data["x"][0, 0, 0, [0, -1]])
+
+
+def test_layers_of_one_input_are_rounded_as_each_would_be_alone():
+    data = {"x": normal(200, 1, 24).cumsum(-1)}
+    layers = {"a": (weights(8, 24), normal(8)), "b": (weights(5, 24, seed=1), normal(5))}
+
+    def rounded(*names):
+        original = model(function(lambda x: {name: x.dense(*layers[name]) for name in names}, data))
+        result = quantize(original, data, activations="int8", target="litert", without={"restructure", "equalize"})
+        found = [op for op in read_model(result.model).walk() if isinstance(op, tfl.FullyConnectedOp)]
+        return [tfl.constant_value(op.operands[1]).tolist() for op in found]
+
+    assert rounded("a", "b") == rounded("a") + rounded("b")
