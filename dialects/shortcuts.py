@@ -1,6 +1,6 @@
 """Quicker forms of xDSL's calls. Only this module, `operation.py` and the text format use its private names."""
 
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from xdsl.dialects.builtin import DYNAMIC_INDEX, ArrayAttr, IntAttr
 from xdsl.ir import Attribute, Block, Operation, SSAValue, Use
@@ -24,10 +24,10 @@ def changed(attribute: A, **parameters: object) -> A:
 
 def dimensions(shape: ArrayAttr[IntAttr]) -> tuple[int, ...]:
     """A shape's numbers, with -1 for a dynamic one. They are kept on it, since every verifier asks for them."""
-    known: dict[str, Any] = vars(shape)
-    if "dims" not in known:
-        known["dims"] = tuple(-1 if dim.data == DYNAMIC_INDEX else dim.data for dim in shape.data)
-    return known["dims"]
+    dims = getattr(shape, "dims", None)
+    if dims is None:
+        dims = vars(shape)["dims"] = tuple(-1 if dim.data == DYNAMIC_INDEX else dim.data for dim in shape.data)
+    return dims
 
 
 def set_type(value: SSAValue, type_: Attribute) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import cache
 from inspect import get_annotations
-from typing import NamedTuple, TypeVar, cast, dataclass_transform
+from typing import TYPE_CHECKING, NamedTuple, TypeVar, dataclass_transform
 
 import numpy as np
 from xdsl.ir import Operation
@@ -69,12 +69,16 @@ def trait(op: Operation, kind: type[Trait]) -> Trait | None:
     """
     if op.attributes and (keeps_float(op) or is_fused(op)) and issubclass(kind, QuantizationTrait):
         return None
-    return cast("Trait | None", _class_trait(type(op), kind))
+    return class_trait(type(op), kind)
 
 
-@cache
-def _class_trait(op_class: type[Operation], kind: type[OpTrait]) -> OpTrait | None:
+def class_trait(op_class: type[Operation], kind: type[Trait]) -> Trait | None:
+    """`op_class.get_trait`, in constant time."""
     return op_class.get_trait(kind)
+
+
+if not TYPE_CHECKING:  # The cache would hide the type of its result.
+    class_trait = cache(class_trait)
 
 
 class Quantizable(QuantizationTrait):

@@ -129,7 +129,8 @@ class Observer:
         self, model: bytes, runtime: Runtime, taps: list[Tap], parts: Sequence[list[Episode]]
     ) -> Pending[list[list[TapRecord]]]:
         """What each tap shows on each part of the data."""
-        key = sha256(model).digest(), repr(taps), *map(tuple, parts)
+        columns = tuple(tuple(tap.columns) for tap in taps)
+        key = sha256(model).digest(), columns, *map(tuple, parts)
         if key not in self._started:
             schedule, workers = self._schedule, self._workers
             self._started[key] = workers.start(_observe, model, schedule, runtime, taps, parts, workers.folder)

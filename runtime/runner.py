@@ -114,7 +114,7 @@ class Runner:
                     next(self._steps(engine, entry, feeds, outputs, found))
             self._is_fresh = False
             calls = [self._steps(engine, entry, feeds, outputs, found) for entry in ready]
-            for _ in next(iter(stream.values())):
+            for _ in range(len(next(iter(stream.values())))):
                 for call in calls:
                     next(call)
         return found
@@ -136,7 +136,8 @@ class Runner:
     ) -> Iterator[None]:
         """Runs one step of `entry` each time that it is advanced. This is the hot loop of every search."""
         put, invoke, get, subgraph, state = engine.put, engine.invoke, engine.get, entry.subgraph, self._state
-        data = [(port.index, iter(feeds[port.name][:, None])) for port in entry.inputs if port.name not in self.pairs]
+        # A step of a scalar input has to be an array too.
+        data = [(port.index, map(np.asarray, feeds[port.name])) for port in entry.inputs if port.name not in self.pairs]
         states = [port for port in entry.inputs if port.name in self.pairs]
         kept = [port for port in entry.outputs if wanted is None or port.name in wanted]
         results = [(port.index, found.setdefault(port.name, []).append) for port in kept]
@@ -154,7 +155,7 @@ class Runner:
             if growing:
                 self._resize(engine, entry, {port: state[port.name].shape for port in growing})
             for index, steps in data:
-                put(index, next(steps).squeeze(0), subgraph)
+                put(index, next(steps), subgraph)
             for port in states:
                 put(port.index, state[port.name], subgraph)
             invoke(subgraph)

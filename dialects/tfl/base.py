@@ -10,7 +10,7 @@ from xdsl.irdl import AnyAttr, IRDLOperation, OpDef, OperandDef, OptPropertyDef,
 from xdsl.traits import OpTrait, Pure
 from xdsl.utils.exceptions import VerifyException
 
-from qopt.dialects.operation import PlainOp
+from qopt.dialects.operation import PlainOp, create_op
 from qopt.dialects.tfl.attributes import to_attribute, to_python
 from qopt.dialects.tfl.builtins import builtin_names
 from qopt.dialects.tfl.properties import Constraint, Property, schema_properties
@@ -146,13 +146,10 @@ class TflOp(PlainOp, IRDLOperation):
         """An op whose properties are attributes or plain values. Required ones that are left out get their defaults."""
         specs = cls.property_specs()
         given = {name: specs[name].attribute(value) for name, value in properties.items()}
-        return cls.create(
-            operands=operands,
-            result_types=result_types,
-            properties=cls._required_defaults() | given,
-            location=location,
-            regions=[Region() for _ in range(cls.spec.regions or 0)],
-        )
+        op = create_op(cls, operands, result_types, cls._required_defaults() | given, {}, location)
+        for _ in range(cls.spec.regions or 0):
+            op.add_region(Region())
+        return op
 
     def option(self, name: str) -> Any:
         """A property as a Python value: its default if it is left out, and None if the op has no such property."""
