@@ -75,22 +75,17 @@ def replace_by_best(op: TflOp, rules: Iterable[Rule], target: Target) -> list[Op
 
 def replace_if_cheaper(op: TflOp, rules: Iterable[Rule], target: Target, is_safe: Callable[[Operation], bool]) -> bool:
     """Replaces `op` by the form that saves most, of those that are `is_safe` and lose time on no processor."""
-    best, most_saved, untried = None, -np.inf, list(rules)
-    while untried:
-        rule = untried.pop(0)
-        if (proposal := _propose(op, rule)) is None:
-            continue
-        kept = {result.value.owner for result in proposal.results}
-        new, old = costs(proposal.ops, target), costs(_freed_by(op, kept), target)
-        if (saved := (old - new).sum()) > most_saved and pays(new, old, target) and all(map(is_safe, proposal.ops)):
-            best, most_saved = rule, saved
-            if not untried:
-                _accept(op, proposal)
-                return True
-        discard(proposal.ops)  # While it stands, it keeps ops from being freed by the next.
-    if best:
-        _accept(op, cast(Proposal, _propose(op, best)))
-    return best is not None
+    savings: dict[Rule, float] = {}
+    for rule in rules:
+        if proposal := _propose(op, rule):
+            kept = {result.value.owner for result in proposal.results}
+            new, old = costs(proposal.ops, target), costs(_freed_by(op, kept), target)
+            if pays(new, old, target) and all(map(is_safe, proposal.ops)):
+                savings[rule] = float((old - new).sum())
+            discard(proposal.ops)
+    if savings:
+        _accept(op, cast(Proposal, _propose(op, max(savings, key=savings.__getitem__))))
+    return bool(savings)
 
 
 def _propose(op: TflOp, rule: Rule) -> Proposal | None:
