@@ -45,9 +45,9 @@ def load_interpreter(model: bytes | str, runtime: Runtime, keeps_tensors: bool =
 
 class LiteRT:
     def __init__(self, model: bytes | str, runtime: Runtime, keeps_tensors: bool = False) -> None:
-        self.interpreter = load_interpreter(model, runtime, keeps_tensors)
+        interpreter = load_interpreter(model, runtime, keeps_tensors)
         # The public way to run a signature allocates again at every step, which costs more than a small model does.
-        self._native: Any = self.interpreter._interpreter
+        self._native: Any = interpreter._interpreter
         self._model = model
         self.put, self.invoke, self.get = self._native.SetTensor, self._native.Invoke, self._native.GetTensor
 
