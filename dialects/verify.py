@@ -13,6 +13,7 @@ from qopt.dialects.errors import op_error
 from qopt.dialects.opaque import OpaqueOp
 from qopt.dialects.quant import params_of, verify_axis
 from qopt.dialects.tfl.base import UNVERIFIED, CatalogOp, IRDLTflOp
+from qopt.dialects.traits import class_trait
 
 _INFERRED = frozenset(("volatile", "propagated"))
 """The marks of a quantize op that a pass added."""
@@ -44,7 +45,7 @@ class _Verifier:
                 if id(type_) not in self._checked_types:
                     self._checked_types[id(type_)] = type_
                     _verify_type(op, type_)
-            if op.next_op and (op.successor_uses or _must_be_last(type(op))):
+            if op.next_op and (op.successor_uses or class_trait(type(op), IsTerminator)):
                 raise VerifyException("must be the last operation in its block")
             if isinstance(op, CatalogOp):
                 op.verify_()
@@ -111,11 +112,6 @@ class _Verifier:
 def _one_line(error: VerifyException) -> str:
     """xDSL's constraints give their causes on further lines."""
     return str(error).partition("\nUnderlying")[0].replace("\n", " ")
-
-
-@cache
-def _must_be_last(op_class: type[Operation]) -> bool:
-    return op_class.get_trait(IsTerminator) is not None
 
 
 def _verify_type(op: Operation, type_: Attribute) -> None:
