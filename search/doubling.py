@@ -45,8 +45,7 @@ def double(op: Operation, recorded: dict[SSAValue, Recorded]) -> None:
     second = op.clone()
     total = trace(layer.result) + trace.insert(second)
     cast(Operation, total.value.owner).properties[ACTIVATION] = StringAttr(activation)
-    for use in uses:
-        edit.set_operand(use.operation, use.index, total.value)
+    edit.redirect(uses, total.value)
 
     rounded = _rounded(layer)
     layer._replace(weights=rounded).store()

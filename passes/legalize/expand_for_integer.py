@@ -71,8 +71,7 @@ def _unfuse_bias_and_activation(op: TflOp, has_kernel: bool) -> None:
     ending = ending.activated(activation)
     if activation:
         op.properties[ACTIVATION] = StringAttr("NONE")
-    for use in later_uses:
-        edit.set_operand(use.operation, use.index, ending.value)
+    edit.redirect(later_uses, ending.value)
 
 
 def _give_convolution_bias(op: TflOp) -> None:

@@ -157,8 +157,7 @@ def round_uses(value: SSAValue, params: QuantParams) -> SSAValue:
         cast(Operation, owner.first_op if isinstance(owner, Block) else owner.next_op), edit.location_of(value)
     )
     result = rounded(trace(value), params).value
-    for use in uses:
-        edit.set_operand(use.operation, use.index, result)
+    edit.redirect(uses, result)
     return result
 
 

@@ -26,8 +26,7 @@ def receive_as(value: SSAValue, params: QuantParams) -> None:
     if params_of(old):
         edit.insert_after(restored.owner, quantize := QuantizeOp.of(restored, old, location))
         restored = quantize.output
-    for use in uses:
-        edit.set_operand(use.operation, use.index, restored)
+    edit.redirect(uses, restored)
 
 
 def send_as(use: Use, params: QuantParams, rules: Rules = SAFE) -> None:

@@ -163,6 +163,5 @@ def add_pair(value: SSAValue, params: QuantParams, volatile: bool = False) -> SS
     """Route every use of `value` through a new quantize and dequantize. Returns the quantized value between them."""
     earlier = uses(value)
     restored = make_pair(value, params, volatile=volatile)
-    for use in earlier:
-        set_operand(use.operation, use.index, restored)
+    redirect(earlier, restored)
     return cast(SSAValue, dequantized(restored))

@@ -29,8 +29,7 @@ def add_propagated_pair(value: SSAValue, params: QuantParams, only_for: Operatio
     uses = [use for use in edit.uses(value) if only_for in (None, use.operation)]
     restored = edit.make_pair(value, params)
     edit.users(value)[0].attributes[PROPAGATED] = UnitAttr()
-    for use in uses:
-        edit.set_operand(use.operation, use.index, restored)
+    edit.redirect(uses, restored)
     return [use.operation for use in uses]
 
 

@@ -28,8 +28,7 @@ def _pin(op: Operation, following: Operation, controls: list[SSAValue]) -> SSAVa
     node = ControlNodeOp.around(op, controls)
     edit.insert_before(following, node)
     for result, old_uses in zip(node.results, uses, strict=False):
-        for use in old_uses:
-            edit.set_operand(use.operation, use.index, result)
+        edit.redirect(old_uses, result)
     return node.results[-1]
 
 

@@ -50,8 +50,7 @@ def _store_as_half(constant: SSAValue, values: np.ndarray, uses: list[Use]) -> N
     dequantize = DequantizeOp.of(half.results[0], source.location)
     edit.insert_after(source, half)
     edit.insert_after(half, dequantize)
-    for use in uses:
-        edit.set_operand(use.operation, use.index, dequantize.results[0])
+    edit.redirect(uses, dequantize.results[0])
 
 
 @dataclass(frozen=True)
